@@ -1,0 +1,152 @@
+"""The HDF5 data-set file: a checking loader and a streaming, atomic writer."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from data_prep.errors import UserError
+
+ROWS = 2500
+FORMAT_VERSION = 1
+SPLITS = ("train", "val", "test", "")
+
+_NUMBERS = ("points", "num_points", "label")
+_TEXTS = ("class_names", "ids", "official_split")
+_PREPARE = (
+    "`python -m data_prep.modelnet40`, `python -m data_prep.shapenet` or "
+    "`python -m data_prep.folder --source=FOLDER --out=FILE`"
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labelled clouds, each z-up, centred on its centroid and scaled to the unit sphere."""
+
+    points: np.ndarray  # float32 [shapes, ROWS, 3]: real points in random order, then zeros
+    num_points: np.ndarray  # int32 [shapes]
+    label: np.ndarray  # int32 [shapes], an index into class_names
+    class_names: tuple[str, ...]  # sorted
+    ids: tuple[str, ...]
+    official_split: tuple[str, ...]  # one of SPLITS for each shape; "" where the source has none
+    source: str
+    synthetic: bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shape:
+    """One row of a data set, on its way into the file."""
+
+    points: np.ndarray  # [at most ROWS, 3]
+    class_name: str
+    id: str
+    official_split: str = ""
+
+
+def load(path: str | os.PathLike[str]) -> Dataset:
+    """Reads a whole data set into memory and checks it."""
+    path = Path(path)
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Make it with {_PREPARE}.")
+    try:
+        return _check(_read(path))
+    except (OSError, ValueError, TypeError) as error:
+        raise UserError(f"{path}: {error}. Make a data set with {_PREPARE}.") from error
+
+
+def _read(path: Path) -> Dataset:
+    if not h5py.is_hdf5(path):
+        raise ValueError("not an HDF5 file")
+    with h5py.File(path, "r") as file:
+        if "format_version" not in file.attrs:
+            raise ValueError("an HDF5 file of another layout (it has no format_version)")
+        if (version := int(file.attrs["format_version"])) > FORMAT_VERSION:
+            raise UserError(
+                f"{path} has format_version {version}, newer than the {FORMAT_VERSION} that this "
+                "release reads. Upgrade maml-pointnet, or prepare the data again with this release."
+            )
+        for name in _NUMBERS + _TEXTS:
+            if not isinstance(file.get(name), h5py.Dataset) or not file[name].ndim:
+                raise ValueError(f"an HDF5 file of another layout (it has no array {name!r})")
+        return Dataset(
+            points=file["points"][()].astype(np.float32, casting="same_kind", copy=False),
+            num_points=file["num_points"][()].astype(np.int32, casting="same_kind"),
+            label=file["label"][()].astype(np.int32, casting="same_kind"),
+            class_names=tuple(file["class_names"].asstr()[()]),
+            ids=tuple(file["ids"].asstr()[()]),
+            official_split=tuple(file["official_split"].asstr()[()]),
+            source=str(file.attrs.get("source", "")),
+            synthetic=bool(file.attrs.get("synthetic", False)),
+        )
+
+
+def _check(data: Dataset) -> Dataset:
+    shapes = len(data.points)
+    if not shapes or data.points.shape[1:] != (ROWS, 3):
+        raise ValueError(f"points has shape {data.points.shape}, not [shapes, {ROWS}, 3]")
+    for name in ("num_points", "label", "ids", "official_split"):
+        if np.shape(getattr(data, name)) != (shapes,):
+            raise ValueError(f"{name} does not have one entry for each of the {shapes} shapes")
+    if data.num_points.min() < 1 or data.num_points.max() > ROWS:
+        raise ValueError(f"num_points is not between 1 and {ROWS}")
+    if list(data.class_names) != sorted(set(data.class_names)):
+        raise ValueError("class_names is not sorted, or repeats a name")
+    if data.label.min() < 0 or data.label.max() >= len(data.class_names):
+        raise ValueError(f"a label is outside the {len(data.class_names)} classes")
+    if unknown := set(data.official_split) - set(SPLITS):
+        raise ValueError(f"official_split holds {min(unknown)!r}, which is not one of {SPLITS}")
+    # The extremes carry any NaN or infinity, and need no second array of the data's size.
+    if not np.isfinite([data.points.min(), data.points.max()]).all():
+        raise ValueError("points holds NaN or infinity")
+    return data
+
+
+def write(path: Path, shapes: Iterable[Shape], *, source: str, synthetic: bool = False) -> None:
+    """Stores `shapes` one at a time. If anything raises, `path` stays as it was."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name a file, such as {path / 'shapes.h5'}.")
+    rows = []
+    with _replace_when_complete(path) as file:
+        points = file.create_dataset(
+            "points", (0, ROWS, 3), np.float32, maxshape=(None, ROWS, 3), chunks=(1, ROWS, 3)
+        )
+        for index, shape in enumerate(shapes):
+            padded = np.zeros((ROWS, 3), np.float32)
+            padded[: len(shape.points)] = shape.points
+            points.resize(index + 1, axis=0)
+            # Past the chunk cache, which would put off a full disk's error until the file closes.
+            points.id.write_direct_chunk((index, 0, 0), padded.tobytes())
+            rows.append((len(shape.points), shape.class_name, shape.id, shape.official_split))
+        if not rows:
+            raise UserError(f"there is no shape to write to {path}.")
+        num_points, classes, ids, splits = zip(*rows, strict=True)
+        class_names = sorted(set(classes))
+        file["num_points"] = np.array(num_points, np.int32)
+        file["label"] = np.searchsorted(class_names, classes).astype(np.int32)
+        for name, texts in zip(_TEXTS, (class_names, ids, splits), strict=True):
+            file.create_dataset(name, data=texts, dtype=h5py.string_dtype())
+        file.attrs.update(format_version=FORMAT_VERSION, source=source, synthetic=synthetic)
+
+
+@contextlib.contextmanager
+def _replace_when_complete(path: Path) -> Iterator[h5py.File]:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("w+b") as stream:
+            with h5py.File(stream, "w") as file:
+                yield file
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(
+            f"cannot write {path}: {error.strerror or error}. Make room, or choose another --out."
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
