@@ -105,8 +105,10 @@ def _check(data: Dataset) -> Dataset:
     return data
 
 
-def write(path: Path, shapes: Iterable[Shape], *, source: str, synthetic: bool = False) -> None:
-    """Stores `shapes` one at a time. If anything raises, `path` stays as it was."""
+def write(
+    path: Path, shapes: Iterable[Shape], *, source: str, synthetic: bool = False, **notes: str | int
+) -> None:
+    """Stores `shapes` one at a time, and `notes` as attributes. On failure `path` is untouched."""
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file, such as {path / 'shapes.h5'}.")
     rows = []
@@ -129,7 +131,9 @@ def write(path: Path, shapes: Iterable[Shape], *, source: str, synthetic: bool =
         file["label"] = np.searchsorted(class_names, classes).astype(np.int32)
         for name, texts in zip(_TEXTS, (class_names, ids, splits), strict=True):
             file.create_dataset(name, data=texts, dtype=h5py.string_dtype())
-        file.attrs.update(format_version=FORMAT_VERSION, source=source, synthetic=synthetic)
+        file.attrs.update(
+            format_version=FORMAT_VERSION, source=source, synthetic=synthetic, **notes
+        )
 
 
 @contextlib.contextmanager

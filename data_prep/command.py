@@ -1,0 +1,60 @@
+"""The flags and the steps that the three preparation commands share."""
+
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from absl import flags
+
+from data_prep import parallel, pipeline, sampling
+from data_prep.download import Download
+from data_prep.errors import UserError, run_command
+from data_prep.sources import Source, open_source
+
+FLAGS = flags.FLAGS
+
+
+def run(
+    find: Callable[[Source], pipeline.Layout],
+    default_out: str | None = None,
+    download: Callable[[], Download] | None = None,
+) -> NoReturn:
+    """Runs a command that lays a source out with `find`, and downloads one if none is given."""
+    # Defined only now, so that importing data_prep takes no flag name from another command.
+    flags.DEFINE_string(
+        "source", None, "A folder, or its zip or tar archive.", required=not download
+    )
+    flags.DEFINE_string("out", default_out, "The HDF5 file to write.", required=not default_out)
+    flags.DEFINE_enum("sampling", "area", sampling.METHODS, "How a mesh becomes points.")
+    flags.DEFINE_integer("seed", 0, "Seeds the choice of points.", 0, 2**63 - 1)
+    flags.DEFINE_integer("workers", parallel.available_cores(), "Processes that read.", 1)
+    flags.DEFINE_bool("skip_bad", False, "Leave bad files out, instead of stopping.")
+    for flag in FLAGS.get_flags_for_module(__name__):
+        FLAGS.register_key_flag_for_module(sys.argv[0], flag)  # lists it under --help
+
+    def main(arguments: list[str]) -> None:
+        if arguments:
+            raise UserError(f"unexpected argument {arguments[0]!r}. Pass it as --source=PATH.")
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+        out = Path(FLAGS.out).expanduser()
+        if download and FLAGS.source is None:
+            path = download().fetch(out.parent / "downloads")
+        else:
+            path = Path(FLAGS.source).expanduser()
+        if out.resolve() == path.resolve():
+            raise UserError(f"--out would overwrite the source {path}. Name another file.")
+        with open_source(path) as source:
+            counts = pipeline.prepare(
+                find(source),
+                out,
+                source=source.title,
+                method=FLAGS.sampling,
+                seed=FLAGS.seed,
+                workers=FLAGS.workers,
+                skip_bad=FLAGS.skip_bad,
+            )
+        print(f"Wrote {counts.total()} shapes of {len(counts)} classes to {out}")
+
+    run_command(main)

@@ -1,0 +1,97 @@
+"""Clouds as delimited text, a point on each line, as scanners and spreadsheets write them."""
+
+import csv
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import numpy as np
+
+from data_prep.readers import geometry, lines
+
+_MAX_PREAMBLE_LINES = 1000
+_NUMBER = re.compile(r"[+-]?((\d+([.]\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.I)
+_PADDING = ' \t\n,;"'
+
+
+@dataclasses.dataclass(frozen=True)
+class _Table:
+    delimiter: str | None  # None is any run of spaces and tabs
+    columns: tuple[int, ...]
+    maybe_numbered: bool = False  # whether an unnamed first column could be a row number
+
+
+def read(stream: BinaryIO) -> geometry.Geometry:
+    with lines.decode(stream) as text:
+        header, promised = None, 0
+        for line in itertools.islice(text, _MAX_PREAMBLE_LINES):
+            if table := _table_starting_at(line, header):
+                points = _points(itertools.chain([line], text), table)
+                geometry.check_promise(promised, len(points), "points")
+                return geometry.cloud(points)
+            if (content := line.strip(_PADDING)).isdecimal():
+                promised = int(content)
+            header = _header(line) or header
+    raise ValueError(
+        "has no row of three numbers. Save it as UTF-8 text with a point on each line, and name "
+        "the columns x, y and z in a header row unless they come first"
+    )
+
+
+def _points(rows: Iterable[str], table: _Table) -> np.ndarray:
+    rows = (row for row in rows if row.strip(_PADDING) and not row.startswith(("#", "//")))
+    if table.delimiter != ",":
+        rows = (row.replace(",", ".") for row in rows)
+    points = lines.coordinates(rows, table.columns, delimiter=table.delimiter, quotechar='"')
+    if table.maybe_numbered and len(points) > 8 and (np.diff(points[:, 0]) == 1).all():
+        raise ValueError("its first column counts the rows. Name x, y and z in a header row")
+    return points
+
+
+def _split(line: str, delimiter: str | None) -> list[str]:
+    if delimiter is None:
+        return line.split()
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _header(line: str) -> tuple[_Table, int] | None:
+    """The table that `line` announces by naming x, y and z, and its number of columns."""
+    line = re.sub(r"^\s*(#+|//) *(\w+: )?|\(.*?\)|\[.*?\]", "", line.lower())  # markers and units
+    for delimiter in (";", ",", "\t", None):
+        names = [re.findall("[a-z]+", cell) for cell in _split(line, delimiter)]
+        columns = {axis: _column(axis, names) for axis in "xyz"}
+        if min(columns.values()) >= 0 and len(set(columns.values())) == 3:
+            return _Table(delimiter, tuple(columns.values())), len(names)
+    return None
+
+
+def _column(axis: str, names: list[list[str]]) -> int:
+    """The plainest name with `axis` as a word: "x" before "pos_x", which is before "normal_x"."""
+    ranked = [("normal" in name, len(name), i) for i, name in enumerate(names) if axis in name]
+    return min(ranked)[-1] if ranked else -1
+
+
+def _table_starting_at(line: str, header: tuple[_Table, int] | None) -> _Table | None:
+    """How to read the rows, if `line` is the first of them."""
+    if line.startswith(("#", "//")):
+        return None
+    if header and header[0].delimiter and _holds_point(line, header[0]):
+        return header[0]
+    for delimiter in (";", ",", None):
+        width = len(_split(line.rstrip(_PADDING), delimiter))
+        # Three values leave no room for more names: such a line was a title that mentions x, y, z.
+        if header is None or width == 3 < header[1]:
+            table = _Table(delimiter, (0, 1, 2), maybe_numbered=width > 3)
+        else:
+            table = _Table(delimiter, header[0].columns)
+        if _holds_point(line, table):
+            return table
+    return None
+
+
+def _holds_point(line: str, table: _Table) -> bool:
+    cells = _split(line, table.delimiter)
+    return all(i < len(cells) and _NUMBER.fullmatch(cells[i].strip('"')) for i in table.columns)
