@@ -1,14 +1,16 @@
-"""An ordered map over worker processes, in bounded memory."""
+"""An ordered map over worker processes, in bounded memory.
 
-import collections
+Each worker has a pipe of its own, so the death of either end is an end of file at the other. The
+standard pools share one pipe, and hang for ever if a worker is killed in the middle of a reply.
+"""
+
+import contextlib
 import multiprocessing
 import os
 import signal
-import threading
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
+from collections.abc import Callable, Generator, Iterator, Sequence
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
 
 from data_prep.errors import UserError
 
@@ -16,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_BATCH = 16
-_BATCHES_IN_FLIGHT = 4  # for each worker
+_BATCHES_AHEAD = 8  # for each worker, how far the work may run ahead of the oldest batch
 
 
 def available_cores() -> int:
@@ -28,42 +30,60 @@ def available_cores() -> int:
 def ordered_map(
     function: Callable[[Item], Result], items: Sequence[Item], workers: int
 ) -> Generator[Result, None, None]:
-    """Like `map`. Unlike `Executor.map`, it lets no results pile up behind a slow consumer."""
+    """Like `map`. With several workers, call it from the main thread."""
     workers = min(workers, len(items))
     if workers <= 1:
         yield from map(function, items)
         return
-    window = workers * _BATCHES_IN_FLIGHT
+    window = workers * _BATCHES_AHEAD
     size = max(1, min(_MAX_BATCH, len(items) // window))
-    # Forked workers would share the position in an open zip archive.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
-    pending: collections.deque[Future[list[Result]]] = collections.deque()
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    busy: dict[Any, int] = {}
+    done: dict[int, list[Result]] = {}
+    sent = finished = 0
     try:
-        for start in range(0, len(items), size):
-            pending.append(pool.submit(_map_batch, function, items[start : start + size]))
-            if len(pending) == window:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
-    except BrokenProcessPool as error:
+        with _workers(function, workers) as idle:
+            while finished < len(batches):
+                while idle and sent < min(len(batches), finished + window):
+                    pipe = idle.pop()
+                    pipe.send(batches[sent])
+                    busy[pipe], sent = sent, sent + 1
+                if finished in done:
+                    yield from done.pop(finished)
+                    finished += 1
+                else:
+                    pipe = wait(busy)[0]
+                    done[busy.pop(pipe)] = pipe.recv()
+                    idle.append(pipe)
+    except (EOFError, OSError) as error:
         raise UserError(
             "a worker process died, most likely for lack of memory. Try --workers=1."
         ) from error
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
-def _map_batch(function: Callable[[Item], Result], batch: Sequence[Item]) -> list[Result]:
-    return [function(item) for item in batch]
+@contextlib.contextmanager
+def _workers(function: Callable[[Any], Any], count: int) -> Iterator[list[Any]]:
+    """A pipe to each of `count` processes, which end with the context."""
+    context = multiprocessing.get_context("spawn")  # forks would share an open zip's position
+    with contextlib.ExitStack() as stack:
+        pipes = []
+        # Workers inherit this, so that the parent alone answers Ctrl-C.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            for _ in range(count):
+                ours, theirs = context.Pipe()
+                pipes.append(stack.enter_context(ours))
+                process = context.Process(target=_serve, args=(function, theirs), daemon=True)
+                with theirs:
+                    process.start()
+                stack.callback(process.join)
+                stack.callback(process.kill)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        yield pipes
 
 
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    """A worker would wait for ever on a parent that was killed."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _serve(function: Callable[[Any], Any], pipe: Connection) -> None:
+    with contextlib.suppress(EOFError, ConnectionError):  # the parent is gone
+        while True:
+            pipe.send([function(item) for item in pipe.recv()])

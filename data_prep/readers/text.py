@@ -12,7 +12,10 @@ import numpy as np
 from data_prep.readers import geometry, lines
 
 _MAX_PREAMBLE_LINES = 1000
-_NUMBER = re.compile(r"[+-]?((\d+([.]\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.I)
+_NUMBER = re.compile(
+    r"[+-]?((\d+([.]\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII
+)
+_COMMENT = ("#", "//")
 _PADDING = ' \t\n,;"'
 
 
@@ -23,17 +26,26 @@ class _Table:
     maybe_numbered: bool = False  # whether an unnamed first column could be a row number
 
 
+@dataclasses.dataclass(frozen=True)
+class _Header:
+    table: _Table
+    width: int
+
+
 def read(stream: BinaryIO) -> geometry.Geometry:
     with lines.decode(stream) as text:
         header, promised = None, 0
+        preamble: list[str] = []
         for line in itertools.islice(text, _MAX_PREAMBLE_LINES):
             if table := _table_starting_at(line, header):
-                points = _points(itertools.chain([line], text), table)
+                damaged = [row for row in preamble if _resembles(row, line, table)]
+                points = _points(itertools.chain(damaged, [line], text), table)
                 geometry.check_promise(promised, len(points), "points")
                 return geometry.cloud(points)
             if (content := line.strip(_PADDING)).isdecimal():
                 promised = int(content)
             header = _header(line) or header
+            preamble.append(line)
     raise ValueError(
         "has no row of three numbers. Save it as UTF-8 text with a point on each line, and name "
         "the columns x, y and z in a header row unless they come first"
@@ -41,7 +53,9 @@ def read(stream: BinaryIO) -> geometry.Geometry:
 
 
 def _points(rows: Iterable[str], table: _Table) -> np.ndarray:
-    rows = (row for row in rows if row.strip(_PADDING) and not row.startswith(("#", "//")))
+    rows = (
+        row.rstrip("\n") for row in rows if row.strip(_PADDING) and not row.startswith(_COMMENT)
+    )
     if table.delimiter != ",":
         rows = (row.replace(",", ".") for row in rows)
     points = lines.coordinates(rows, table.columns, delimiter=table.delimiter, quotechar='"')
@@ -57,14 +71,14 @@ def _split(line: str, delimiter: str | None) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _header(line: str) -> tuple[_Table, int] | None:
-    """The table that `line` announces by naming x, y and z, and its number of columns."""
+def _header(line: str) -> _Header | None:
+    """The table that `line` announces by naming x, y and z, if it does."""
     line = re.sub(r"^\s*(#+|//) *(\w+: )?|\(.*?\)|\[.*?\]", "", line.lower())  # markers and units
     for delimiter in (";", ",", "\t", None):
         names = [re.findall("[a-z]+", cell) for cell in _split(line, delimiter)]
         columns = {axis: _column(axis, names) for axis in "xyz"}
         if min(columns.values()) >= 0 and len(set(columns.values())) == 3:
-            return _Table(delimiter, tuple(columns.values())), len(names)
+            return _Header(_Table(delimiter, tuple(columns.values())), len(names))
     return None
 
 
@@ -74,22 +88,35 @@ def _column(axis: str, names: list[list[str]]) -> int:
     return min(ranked)[-1] if ranked else -1
 
 
-def _table_starting_at(line: str, header: tuple[_Table, int] | None) -> _Table | None:
+def _table_starting_at(line: str, header: _Header | None) -> _Table | None:
     """How to read the rows, if `line` is the first of them."""
-    if line.startswith(("#", "//")):
+    if line.startswith(_COMMENT):
         return None
-    if header and header[0].delimiter and _holds_point(line, header[0]):
-        return header[0]
+    if header and header.table.delimiter and _holds_point(line, header.table):
+        return header.table
     for delimiter in (";", ",", None):
         width = len(_split(line.rstrip(_PADDING), delimiter))
-        # Three values leave no room for more names: such a line was a title that mentions x, y, z.
-        if header is None or width == 3 < header[1]:
-            table = _Table(delimiter, (0, 1, 2), maybe_numbered=width > 3)
-        else:
-            table = _Table(delimiter, header[0].columns)
-        if _holds_point(line, table):
-            return table
+        unnamed = _Table(delimiter, (0, 1, 2), maybe_numbered=width > 3)
+        if header and (header.width == width or max(header.table.columns) == 2):
+            if _holds_point(line, named := _Table(delimiter, header.table.columns)):
+                return named
+        elif _holds_point(line, unnamed):
+            # Words that do not match the columns may be a title, or names with spaces in them.
+            if header and width > 3:
+                raise ValueError(
+                    f"the line that mentions x, y and z has {header.width} words but the rows "
+                    f"have {width} values. Give each column one name, or remove that line"
+                )
+            return unnamed
     return None
+
+
+def _resembles(row: str, first: str, table: _Table) -> bool:
+    """Whether `row` is a damaged point, to be reported, rather than a title to pass over."""
+    cells = _split(row, table.delimiter)
+    if len(cells) != len(_split(first, table.delimiter)):
+        return False
+    return sum(bool(re.fullmatch(r"\W*\d[\W\d]*", cells[i])) for i in table.columns) >= 2
 
 
 def _holds_point(line: str, table: _Table) -> bool:
