@@ -10,7 +10,7 @@ import os
 import signal
 from collections.abc import Callable, Generator, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from data_prep.errors import UserError
 
@@ -38,7 +38,7 @@ def ordered_map(
     window = workers * _BATCHES_AHEAD
     size = max(1, min(_MAX_BATCH, len(items) // window))
     batches = [items[start : start + size] for start in range(0, len(items), size)]
-    busy: dict[Any, int] = {}
+    busy: dict[Connection, int] = {}
     done: dict[int, list[Result]] = {}
     sent = finished = 0
     try:
@@ -52,7 +52,7 @@ def ordered_map(
                     yield from done.pop(finished)
                     finished += 1
                 else:
-                    pipe = wait(busy)[0]
+                    pipe = cast(Connection, wait(busy)[0])
                     done[busy.pop(pipe)] = pipe.recv()
                     idle.append(pipe)
     except (EOFError, OSError) as error:
@@ -62,7 +62,7 @@ def ordered_map(
 
 
 @contextlib.contextmanager
-def _workers(function: Callable[[Any], Any], count: int) -> Iterator[list[Any]]:
+def _workers(function: Callable[[Any], Any], count: int) -> Iterator[list[Connection]]:
     """A pipe to each of `count` processes, which end with the context."""
     context = multiprocessing.get_context("spawn")  # forks would share an open zip's position
     with contextlib.ExitStack() as stack:
