@@ -1,4 +1,30 @@
+import jax
+import pytest
 from hypothesis import settings
+
+from data_prep import synthetic
+from tests.commands import Project
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+jax.config.update("jax_num_cpu_devices", 3)
+jax.config.update("jax_default_matmul_precision", "highest")
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project"))
+    synthetic.prepare(project.data, shapes_per_class=8)
+    return project
+
+
+@pytest.fixture(scope="session")
+def finished(project):
+    """The folder of an undisturbed run, and what the command printed."""
+    return project.root / "runs" / "tiny", project.train()

@@ -1,0 +1,66 @@
+"""Times our compiled step or our evaluator in a process of its own: MODE CASE SECONDS.
+
+It prints JSON. Unlike the train command, it can go past a data set's 2,500 rows.
+"""
+
+import dataclasses
+import json
+import sys
+import time
+
+import jax
+import numpy as np
+
+from benchmarks.case import Case, median_seconds
+from maml_pointnet import launch
+from maml_pointnet.config import defaults
+from maml_pointnet.data.episodes import Pool
+from maml_pointnet.reporting.evaluator import Evaluator
+from maml_pointnet.training import devices
+from maml_pointnet.training.step import Stepper
+
+MOST_EPISODES = 600
+
+
+def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
+    config = defaults()
+    config.update(dataclasses.asdict(case))
+    launch.start_jax(config.meta_batch)
+    mesh = devices.task_mesh()
+    members = np.arange(2 * case.k_shot * case.n_way, dtype=np.int32).reshape(case.n_way, -1)
+    points = np.random.default_rng(0).standard_normal((members.size, case.num_points, 3), "f")
+    counts = np.full(members.size, case.num_points, np.int32)
+    pool = devices.replicate(Pool(points, counts, members), mesh)
+    stepper = Stepper(config, mesh)
+    state = stepper.initial_state()
+
+    if mode == "evaluate":
+        evaluator = Evaluator(stepper.method, stepper.sampler, mesh, seed=0)
+
+        def episode_seconds(episodes: int) -> float:
+            start = time.perf_counter()
+            evaluator.accuracies(state.params, pool, episodes, "evaluate")
+            return (time.perf_counter() - start) / episodes
+
+        episode_seconds(1)
+        episodes = min(MOST_EPISODES, 10 * int(budget / episode_seconds(10) / 10 + 1))
+        result = {"seconds": episode_seconds(episodes), "episodes": episodes}
+    else:
+        burst = devices.steps_at_once(mesh)
+        program = stepper.compile(state, pool, burst)
+
+        def work() -> None:
+            nonlocal state
+            state, _ = jax.block_until_ready(program(state, pool))
+
+        work()
+        result = {"seconds": median_seconds(work, budget) / burst}
+    if not devices.is_cpu(mesh):
+        result["peak_bytes"] = mesh.devices[0].memory_stats()["peak_bytes_in_use"]
+    return result
+
+
+if __name__ == "__main__":
+    launch.use_huge_pages()
+    mode, case, budget = sys.argv[1:]
+    print(json.dumps(measure(mode, Case(**json.loads(case)), float(budget))))

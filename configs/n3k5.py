@@ -1,0 +1,9 @@
+"""The paper's 3-way 5-shot run: python -m maml_pointnet.train --config=configs/n3k5.py"""
+
+from ml_collections import ConfigDict
+
+from maml_pointnet.config import paper_cell
+
+
+def get_config() -> ConfigDict:
+    return paper_cell(n_way=3, k_shot=5)

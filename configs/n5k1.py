@@ -1,0 +1,9 @@
+"""The paper's 5-way 1-shot run: python -m maml_pointnet.train --config=configs/n5k1.py"""
+
+from ml_collections import ConfigDict
+
+from maml_pointnet.config import paper_cell
+
+
+def get_config() -> ConfigDict:
+    return paper_cell(n_way=5, k_shot=1)

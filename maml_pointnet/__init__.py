@@ -1,0 +1,1 @@
+"""Few-shot point-cloud classification with a PointNet meta-trained by MAML."""

@@ -1,0 +1,111 @@
+"""Every setting of a run, with the paper's 3-way 3-shot experiment as the default."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from data_prep.errors import UserError
+
+_AT_LEAST = {"n_way": 2} | dict.fromkeys(
+    (
+        "k_shot",
+        "n_query",
+        "num_points",
+        "meta_batch",
+        "eval_every",
+        "checkpoint_every",
+        "log_every",
+        "evaluation.validation_episodes",
+        "evaluation.test_episodes",
+    ),
+    1,
+)
+_BELOW = {"model.dropout": 1, "augment.stretch": 1}
+
+
+def defaults() -> ConfigDict:
+    """The settings that a file under `configs/` starts from. docs/training.md explains each."""
+    config = ConfigDict()
+    config.data = "data/modelnet40.h5"
+    config.split = "paper:0"
+    config.seed = 0
+
+    config.n_way = 3
+    config.k_shot = 3
+    config.n_query = config.get_oneway_ref("k_shot")  # follows k_shot until it is set itself
+    config.num_points = 2500
+
+    config.inner_steps = 1
+    config.inner_lr = 0.4
+    config.adapt_tnets = True
+    config.second_order = True
+
+    config.steps = 400_000
+    config.meta_batch = 4
+    config.meta_lr = 4e-4
+    config.clip_norm = 2.5
+
+    config.model = {
+        "stem": (64, 64),
+        "trunk": (64, 128, 1024),
+        "head": (512, 256),
+        "tnets": True,
+        "tnet_gain": 0.02,
+        "dropout": 0.0,
+        "orthogonality": 1e-3,
+    }
+    config.augment = {"heading": False, "stretch": 0.0, "noise": 0.0}
+    config.evaluation = {"validation_episodes": 200, "test_episodes": 600, "seed": 0}
+
+    config.eval_every = 1000
+    config.checkpoint_every = 250
+    config.log_every = 50
+    config.task_chunk = 0
+    return config
+
+
+def paper_cell(n_way: int, k_shot: int) -> ConfigDict:
+    """One cell of the paper's Table 2."""
+    config = defaults()
+    config.n_way = n_way
+    config.k_shot = k_shot
+    config.meta_lr = {3: 4e-4, 5: 5e-5}[n_way]
+    return config
+
+
+def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
+    """The config that `to_dict` and JSON made `stored` from."""
+    config = defaults()
+    config.update_from_flattened_dict(flatten(stored))
+    return config
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Settings by dotted name, with tuples in place of JSON's lists."""
+    flat = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = tuple(value) if isinstance(value, list) else value
+    return flat
+
+
+def check(config: ConfigDict) -> None:
+    """Refuses settings that cannot work."""
+    settings = flatten(config.to_dict())
+    if unknown := settings.keys() - flatten(defaults().to_dict()).keys():
+        raise UserError(f"there is no setting {min(unknown)}. docs/training.md lists them.")
+    for name, value in settings.items():
+        if isinstance(value, int | float):
+            least, limit = _AT_LEAST.get(name, 0), _BELOW.get(name, math.inf)
+            limit = min(limit, 2**31) if isinstance(value, int) else limit
+            if not least <= value < limit:
+                top = "finite" if limit == math.inf else f"below {limit}"
+                raise UserError(f"{name} is {value}. It must be at least {least} and {top}.")
+        elif isinstance(value, tuple) and not all(isinstance(n, int) and n > 0 for n in value):
+            raise UserError(f"{name} is {value}. Its widths must be positive whole numbers.")
+    if not config.model.stem or len(config.model.trunk) < 2:
+        raise UserError("model.stem needs at least one width, and model.trunk at least two.")

@@ -1,0 +1,1 @@
+"""Splits, episodes and augmentation."""

@@ -1,0 +1,105 @@
+"""Episodes, drawn on the device as a pure function of a key."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from data_prep.errors import UserError
+from data_prep.store import Dataset
+from maml_pointnet.methods.interface import Episode, Examples
+
+
+class Clouds(NamedTuple):
+    points: Float[Array, "clouds points 3"]
+    mask: Bool[Array, "clouds points"]  # false for padding
+
+
+class Pool(NamedTuple):
+    """The shapes that episodes may draw from. A class without members is never drawn."""
+
+    points: Float[Array, "shapes rows 3"]
+    num_points: Int[Array, " shapes"]
+    members: Int[Array, "classes most"]  # each class's shapes, then -1
+
+
+def member_table(data: Dataset, shapes: np.ndarray) -> np.ndarray:
+    """`Pool.members` for the masked shapes. Its size is the same for every mask."""
+    table = np.full((len(data.class_names), np.bincount(data.label).max()), -1, np.int32)
+    for label, row in enumerate(table):
+        members = np.flatnonzero(shapes & (data.label == label))
+        row[: len(members)] = members
+    return table
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """Draws `n_way` classes, with `k_shot` support shapes and `n_query` other shapes of each."""
+
+    n_way: int
+    k_shot: int
+    n_query: int
+    num_points: int
+
+    def check(self, data: Dataset, shapes: np.ndarray, part: str) -> None:
+        """Refuses a pool that cannot fill an episode. `part` names it in the message."""
+        sizes = np.bincount(data.label[shapes], minlength=len(data.class_names))
+        if (classes := np.count_nonzero(sizes)) < self.n_way:
+            raise UserError(
+                f"a {self.n_way}-way episode needs {self.n_way} classes, and {part} has {classes}. "
+                "Lower n_way, choose another split, or add classes."
+            )
+        needed = self.k_shot + self.n_query
+        small = [
+            f"{name} has {size}"
+            for name, size in zip(data.class_names, sizes, strict=True)
+            if 0 < size < needed
+        ]
+        if small:
+            raise UserError(
+                f"an episode needs {needed} shapes of a class (k_shot {self.k_shot} + n_query "
+                f"{self.n_query}), but in {part} {', '.join(small)}. Lower them, or add shapes."
+            )
+
+    def rows(self, pool: Pool) -> int:
+        """The rows of each cloud that an episode holds: none is padding in every shape."""
+        return min(self.num_points, pool.points.shape[1])
+
+    def points_per_episode(self, pool: Pool) -> int:
+        return self.n_way * (self.k_shot + self.n_query) * self.rows(pool)
+
+    def episode(self, pool: Pool, key: PRNGKeyArray) -> Episode:
+        shape_key, support_key, query_key = jax.random.split(key, 3)
+        shapes = self.shapes(pool, shape_key)
+        return Episode(
+            self._examples(pool, shapes[:, : self.k_shot], support_key),
+            self._examples(pool, shapes[:, self.k_shot :], query_key),
+        )
+
+    def shapes(self, pool: Pool, key: PRNGKeyArray) -> Int[Array, "way shapes"]:
+        """Distinct shapes of distinct classes. The classes' random order shuffles the labels."""
+        class_key, member_key = jax.random.split(key)
+        members = pool.members[_choose(class_key, pool.members[:, 0] >= 0, self.n_way)]
+        chosen = _choose(member_key, members >= 0, self.k_shot + self.n_query)
+        return jnp.take_along_axis(members, chosen, axis=1)
+
+    def _examples(self, pool: Pool, shapes: Int[Array, "way shots"], key: PRNGKeyArray) -> Examples:
+        labels = jnp.repeat(jnp.arange(self.n_way), shapes.shape[1])
+        shapes = shapes.reshape(-1, 1)
+        count = pool.num_points[shapes]
+        # Points are stored in random order, so a run of them from a random start is a random
+        # subset in random order, at no cost for sorting.
+        position = jnp.arange(self.rows(pool))
+        rows = (jax.random.randint(key, shapes.shape, 0, count) + position) % count
+        mask = position < count
+        return Examples(Clouds(pool.points[shapes, rows] * mask[..., None], mask), labels)
+
+
+def _choose(key: PRNGKeyArray, allowed: Array, count: int) -> Array:
+    """`count` distinct allowed positions along the last axis, in random order."""
+    scores = jax.random.uniform(key, allowed.shape, jnp.float32)
+    return lax.top_k(jnp.where(allowed, scores, -1), count)[1]

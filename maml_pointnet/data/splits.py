@@ -1,0 +1,85 @@
+"""Which shapes a run trains, validates and tests on."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from data_prep.errors import UserError
+from data_prep.store import Dataset
+
+# Ye, Zhu, Liao, Zhang, Chen and Fan's held-out classes.
+_MODELNET40_FS = (
+    "bookshelf",
+    "bottle",
+    "flower_pot",
+    "keyboard",
+    "night_stand",
+    "person",
+    "piano",
+    "range_hood",
+    "sink",
+    "vase",
+)
+_HELD_OUT_EVERY = 10
+
+
+class Split(NamedTuple):
+    """Three disjoint boolean masks over a data set's shapes."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def split_shapes(name: str, data: Dataset) -> Split:
+    if name == "official":
+        validation, test = _official_shapes(data)
+    else:
+        validation, test = (mask[data.label] for mask in _held_out_classes(name, data.class_names))
+    return Split(~(validation | test), validation, test)
+
+
+def class_names(data: Dataset, shapes: np.ndarray) -> list[str]:
+    """The sorted classes that the masked shapes belong to."""
+    return [data.class_names[label] for label in np.unique(data.label[shapes])]
+
+
+def _held_out_classes(name: str, classes: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    index = np.arange(len(classes))
+    none = np.zeros(len(classes), bool)
+    if re.fullmatch("paper:[0-4]", name):
+        fold = int(name[-1])
+        return index % 5 == (fold + 1) % 5, index % 5 == fold
+    if re.fullmatch("cv4:[0-3]", name):
+        if len(classes) != 40:
+            raise UserError(
+                f"split {name} needs 40 classes, and the data set has {len(classes)}. "
+                "Use paper:0 to paper:4, which divide any number."
+            )
+        return none, index // 10 == int(name[-1])
+    if name == "modelnet40-fs":
+        if missing := sorted(set(_MODELNET40_FS) - set(classes)):
+            raise UserError(
+                f"split {name} tests on {', '.join(missing)}, which the data set lacks. "
+                "Use ModelNet40, or another split."
+            )
+        test = np.isin(classes, _MODELNET40_FS)
+        return np.isin(index, index[~test][::5]), test
+    if name == "all":
+        return none, none
+    raise UserError(
+        f"there is no split {name!r}. Choose paper:0 to paper:4, cv4:0 to cv4:3, modelnet40-fs, "
+        "official or all."
+    )
+
+
+def _official_shapes(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    part = np.array(data.official_split)
+    validation, test = part == "val", part == "test"
+    if not test.any():
+        raise UserError("the data set's source marks no test shapes. Choose another split.")
+    if not validation.any():
+        for label in range(len(data.class_names)):
+            validation[np.flatnonzero(~test & (data.label == label))[::_HELD_OUT_EVERY]] = True
+    return validation, test

@@ -1,0 +1,59 @@
+"""Measures a trained model: python -m maml_pointnet.evaluate --workdir=runs/n3k3
+
+With no other flag it repeats the run's meta-test.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from data_prep.errors import UserError, run_command
+from maml_pointnet import launch
+
+FLAGS = flags.FLAGS
+_SETTINGS = {
+    "n_way": "Classes in an episode.",
+    "k_shot": "Support shapes of each class.",
+    "n_query": "Queries of each class.",
+    "num_points": "Points of each cloud.",
+    "episodes": "How many episodes.",
+    "seed": "Fixes the episodes.",
+}
+_MOST_CPU_DEVICES = 8
+
+
+def define_flags() -> None:
+    flags.DEFINE_string("workdir", None, "The run folder.", required=True)
+    flags.DEFINE_string("data", None, "Evaluate on all classes of this HDF5 file instead.")
+    flags.DEFINE_enum("checkpoint", "best", ["best", "latest", "initial"], "Which parameters.")
+    flags.DEFINE_enum("part", "test", ["test", "validation"], "Which part of the run's split.")
+    flags.DEFINE_string("out", None, "Also write the results to this JSON file.")
+    for name, text in _SETTINGS.items():
+        flags.DEFINE_integer(name, None, f"{text} Default: the run's.")
+
+
+def main(arguments: list[str]) -> None:
+    if arguments:
+        raise UserError(f"unexpected argument {arguments[0]!r}. Write flags as --name=value.")
+    launch.start_jax(_MOST_CPU_DEVICES)
+
+    from maml_pointnet.reporting.evaluation import evaluate
+    from maml_pointnet.reporting.results import summary
+    from maml_pointnet.training.run_folder import write_json
+
+    results = evaluate(
+        Path(FLAGS.workdir).expanduser(),
+        data=FLAGS.data and Path(FLAGS.data),
+        checkpoint=FLAGS.checkpoint,
+        part=FLAGS.part,
+        **{name: FLAGS[name].value for name in _SETTINGS},
+    )
+    print(summary(results))
+    if FLAGS.out:
+        write_json(Path(FLAGS.out).expanduser(), results)
+
+
+if __name__ == "__main__":
+    launch.use_huge_pages()
+    define_flags()
+    run_command(main)

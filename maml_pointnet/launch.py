@@ -1,0 +1,51 @@
+"""Process-wide settings, which a command makes before JAX starts."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from data_prep.parallel import available_cores
+
+
+class Hosts(NamedTuple):
+    """This process's place among those that share a run."""
+
+    coordinator: str  # host 0's ADDRESS:PORT
+    total: int
+    rank: int
+
+
+def use_huge_pages() -> None:
+    """Restarts this command with glibc's allocator on huge pages, unless the user has tuned it.
+
+    XLA maps fresh scratch memory for every step on a CPU, and in small pages the faults take a
+    seventh of the step. glibc reads the setting only when a process starts.
+    """
+    if sys.platform == "linux" and "GLIBC_TUNABLES" not in os.environ:
+        environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
+def start_jax(tasks: int, hosts: Hosts | None = None) -> None:
+    """Sets JAX up to work on `tasks` tasks at a time. JAX's own variables take precedence."""
+    import jax  # not at the top, where `use_huge_pages` would import it twice
+
+    if not jax.config.jax_compilation_cache_dir:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(cache / "maml_pointnet"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+        # A task on each core is faster than all cores on each task.
+        share = -(-tasks // (hosts.total if hosts else 1))
+        devices = max(n for n in range(1, available_cores() + 1) if share % n == 0)
+        jax.config.update("jax_num_cpu_devices", devices)
+    if hosts:
+        jax.config.update("jax_enable_preemption_service", False)  # the loop answers SIGTERM
+        jax.distributed.initialize(
+            hosts.coordinator,
+            hosts.total,
+            hosts.rank,
+            coordinator_bind_address=hosts.coordinator,
+            cluster_detection_method="deactivate",
+        )

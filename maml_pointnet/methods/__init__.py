@@ -1,0 +1,1 @@
+"""Few-shot methods as pure functions. They know no particular network."""

@@ -1,0 +1,1 @@
+"""Networks over point clouds. They know nothing of meta-learning."""

@@ -1,0 +1,67 @@
+"""Linear layers with batch normalisation and ReLU: per point, pooled, and per cloud.
+
+A layer that is given the `statistics` collection normalises by it. Otherwise it measures the batch
+and writes the collection. The statistics are ordinary values, so derivatives flow through them.
+"""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+from jax import lax
+from jaxtyping import Array, Float
+
+from maml_pointnet.models.points import Points, output_moments, rectified_layer
+from maml_pointnet.models.pooling import max_pool
+
+EPSILON = 1e-5
+
+
+class _NormalisedLayer(nn.Module):
+    features: int
+
+    def weights(self, inputs: int) -> Float[Array, "features inputs"]:
+        # A row for each output, so that pooling multiplies its winners without a transpose.
+        init = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
+        return self.param("kernel", init, (self.features, inputs))
+
+    def normalisation(self, measure: Callable[[], tuple[Array, Array]]) -> tuple[Array, Array]:
+        """Batch normalisation, written as `z * gain + shift`."""
+        mean, variance = self.variable("statistics", "moments", measure).value
+        scale = self.param("scale", nn.initializers.ones, (self.features,))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        gain = scale * lax.rsqrt(variance + EPSILON)
+        return gain, bias - mean * gain
+
+    def folded(self, x: Points) -> tuple[Array, Array]:
+        """The kernel and shift of the one affine map that equals this layer before its ReLU."""
+        kernel = self.weights(x.width)
+        gain, shift = self.normalisation(lambda: output_moments(x, kernel))
+        return kernel * gain[:, None], shift
+
+
+class PointLayer(_NormalisedLayer):
+    """The same layer at every point."""
+
+    @nn.compact
+    def __call__(self, x: Points) -> Points:
+        return rectified_layer(x, *self.folded(x))
+
+
+class PooledLayer(_NormalisedLayer):
+    """A `PointLayer` followed by the maximum over points."""
+
+    @nn.compact
+    def __call__(self, x: Points) -> Float[Array, "clouds features"]:
+        # The kernel carries the scale's sign, and the shift and the ReLU commute with a maximum.
+        kernel, shift = self.folded(x)
+        return nn.relu(max_pool(x.values, x.mask, kernel) + shift)
+
+
+class CloudLayer(_NormalisedLayer):
+    """A layer on one vector for each cloud."""
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "clouds inputs"]) -> Float[Array, "clouds features"]:
+        z = x @ self.weights(x.shape[-1]).T
+        gain, shift = self.normalisation(lambda: (z.mean(0), z.var(0)))
+        return nn.relu(z * gain + shift)

@@ -1,0 +1,52 @@
+"""Meta-trains a model: python -m maml_pointnet.train --config=configs/n3k3.py
+
+Change any setting with --config.KEY=VALUE. The same command resumes a stopped run.
+"""
+
+import shlex
+from pathlib import Path
+
+from absl import flags
+from ml_collections import config_flags
+
+from data_prep.errors import UserError, run_command
+from maml_pointnet import config as configs
+from maml_pointnet import launch
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    config_flags.DEFINE_config_file("config", None, "A file such as configs/n3k3.py.")
+    flags.mark_flag_as_required("config")
+    flags.DEFINE_string("workdir", None, "The run folder. Default: runs/<config name>.")
+    flags.DEFINE_string("coordinator", None, "To train on several hosts: host 0's ADDRESS:PORT.")
+    flags.DEFINE_integer("hosts", 1, "How many hosts share the run.", 1)
+    flags.DEFINE_integer("host_index", 0, "Which of them this is.", 0)
+
+
+def main(arguments: list[str]) -> None:
+    if arguments:
+        raise UserError(f"unexpected argument {arguments[0]!r}. Write flags as --name=value.")
+    if (FLAGS.hosts > 1) != bool(FLAGS.coordinator) or FLAGS.host_index >= FLAGS.hosts:
+        raise UserError("several hosts need --coordinator, --hosts, and a --host_index below it.")
+    configs.check(FLAGS.config)
+    name = Path(config_flags.get_config_filename(FLAGS["config"])).stem
+    workdir = Path(FLAGS.workdir or Path("runs", name)).expanduser()
+    hosts = launch.Hosts(FLAGS.coordinator, FLAGS.hosts, FLAGS.host_index)
+    launch.start_jax(FLAGS.config.meta_batch, hosts if FLAGS.coordinator else None)
+
+    from maml_pointnet.reporting.results import summary
+    from maml_pointnet.training.run import train
+
+    results = train(FLAGS.config, workdir)
+    if FLAGS.host_index == 0:
+        data = " --data=FILE" if results["accuracy"] is None else ""
+        print(summary(results))
+        print(f"python -m maml_pointnet.evaluate --workdir={shlex.quote(str(workdir))}{data}")
+
+
+if __name__ == "__main__":
+    launch.use_huge_pages()
+    define_flags()
+    run_command(main)

@@ -1,0 +1,88 @@
+"""Where the work runs: the devices of every host, as one mesh over which tasks are divided."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+AXIS = "tasks"
+Tree = TypeVar("Tree")
+
+# About 4 GB of activations in a second-order step.
+_ACCELERATOR_POINTS = 250_000
+_ACCELERATOR_STEPS = 50
+
+
+def task_mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), (AXIS,))
+
+
+def describe(mesh: Mesh) -> str:
+    hosts = jax.process_count()
+    kind = mesh.devices[0].device_kind
+    return f"{mesh.size} × {kind}" + (f" on {hosts} hosts" if hosts > 1 else "")
+
+
+def is_cpu(mesh: Mesh) -> bool:
+    return bool(mesh.devices[0].platform == "cpu")
+
+
+def replicate(tree: Tree, mesh: Mesh) -> Tree:
+    """Puts host arrays, which every host must hold alike, on every device."""
+    sharding = NamedSharding(mesh, PartitionSpec())
+
+    def place(value: np.ndarray) -> Array:
+        return jax.make_array_from_callback(value.shape, sharding, lambda _: value)
+
+    return jax.tree.map(lambda value: place(np.asarray(value)), tree)
+
+
+def map_tasks(function: Callable[[Array], Any], tasks: Array) -> Any:
+    """`jax.vmap`, except that a lone task is not batched, which traces and runs faster."""
+    if len(tasks) == 1:
+        return jax.tree.map(lambda value: value[None], function(tasks[0]))
+    return jax.vmap(function)(tasks)
+
+
+def from_all_hosts(value: int) -> list[int]:
+    """Every host's `value`. All hosts must call this together."""
+    if jax.process_count() == 1:
+        return [value]
+    return multihost_utils.process_allgather(np.uint32(value)).tolist()
+
+
+def is_writer() -> bool:
+    """Whether this is the one process that writes files and messages."""
+    return jax.process_index() == 0
+
+
+def tasks_at_once(mesh: Mesh, points_per_task: int) -> int:
+    """How many tasks a device should batch: one on a CPU, whose cache a task already fills."""
+    return 1 if is_cpu(mesh) else max(1, _ACCELERATOR_POINTS // points_per_task)
+
+
+def steps_at_once(mesh: Mesh) -> int:
+    """How many steps to dispatch together: an accelerator's are too short to hide the host."""
+    return 1 if is_cpu(mesh) else _ACCELERATOR_STEPS
+
+
+def fetch_late(results: Iterable[Tree], mesh: Mesh) -> Iterator[Tree]:
+    """Each result on the host, fetched once the next is queued so that the device never waits."""
+    # On a CPU, queued work would only compete with the host and put off an answer to Ctrl-C.
+    ahead = 0 if is_cpu(mesh) else 1
+    queue: collections.deque[Tree] = collections.deque()
+    for result in results:
+        queue.append(result)
+        if len(queue) > ahead:
+            yield jax.device_get(queue.popleft())
+    yield from map(jax.device_get, queue)
+
+
+def copy_to_host(tree: Tree) -> Tree:
+    """A copy that outlives the next step, which overwrites the devices' arrays."""
+    return jax.tree.map(lambda value: np.array(value.addressable_data(0)), tree)

@@ -1,0 +1,121 @@
+"""The files of one run, and the rules for using a folder again."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from ml_collections import ConfigDict
+
+from data_prep import atomic
+from data_prep.errors import UserError
+from maml_pointnet import config as configs
+
+FORMAT_VERSION = 1
+
+# Changing these does not change what a step learns. The data is compared by content.
+_FREE_TO_CHANGE = {"steps", "checkpoint_every", "log_every", "task_chunk", "data"}
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def events(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.json"
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / "checkpoints" / f"{name}.npz"
+
+    def read(self) -> tuple[ConfigDict, dict[str, Any]]:
+        """The run's config, and its record of the data and the training classes."""
+        if not self._started():
+            raise UserError(
+                f"{self.path} is not a run folder: it has no config.json and run.json. "
+                "Name the --workdir of `python -m maml_pointnet.train`."
+            )
+        record = read_json(self.path / "run.json")
+        if record["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{self.path} was written by a newer release. Upgrade maml-pointnet.")
+        return configs.from_stored(read_json(self.path / "config.json")), record
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs out. The system frees the lock however the process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"another process is training in {self.path}. "
+                "Wait for it, stop it, or choose another --workdir."
+            ) from None
+        with lock:
+            yield
+
+    def check_compatible(self, config: ConfigDict, data: dict[str, Any]) -> None:
+        """Refuses to mix `config` and `data` with whatever is here."""
+        if not self._started():
+            ours = (
+                self.path / "config.json",
+                self.metrics,
+                self.results,
+                self.checkpoint("").parent,
+            )
+            for path in filter(Path.exists, (*ours, self.events)):
+                raise UserError(f"{path} is not part of a whole run. Choose another --workdir.")
+            return
+        stored, record = self.read()
+        old, new = configs.flatten(stored.to_dict()), configs.flatten(config.to_dict())
+        changes = [
+            f"{name} was {old[name]} and is now {new[name]}"
+            for name in sorted(new.keys() - _FREE_TO_CHANGE)
+            if old[name] != new[name]
+        ]
+        if record["data"]["crc32"] != data["crc32"]:
+            changes.append(f"{config.data} is not the data that it was trained on")
+        if changes:
+            raise UserError(
+                f"{self.path} holds a run with another config: {'; '.join(changes)}. "
+                "Undo the change to resume it, or choose another --workdir."
+            )
+
+    def finished_results(self, steps: int) -> dict[str, Any] | None:
+        results = read_json(self.results) if self.results.exists() else None
+        return results if results and results["steps"] == steps else None
+
+    def begin(self, config: ConfigDict, data: dict[str, Any], train_classes: list[str]) -> None:
+        """Makes this the folder of an unfinished run of `config`."""
+        for folder in (self.path, self.checkpoint("").parent):
+            atomic.remove_leftovers(folder)
+        record = {"format_version": FORMAT_VERSION, "data": data, "train_classes": train_classes}
+        write_json(self.path / "run.json", record)
+        write_json(self.path / "config.json", config.to_dict())
+        self.results.unlink(missing_ok=True)
+
+    def _started(self) -> bool:
+        return (self.path / "config.json").exists() and (self.path / "run.json").exists()
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic.replacing(path) as stream:
+        stream.write(json.dumps(value, indent=2).encode() + b"\n")

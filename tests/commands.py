@@ -1,0 +1,93 @@
+"""Runs the real commands, as a user would, on a tiny network."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+REPOSITORY = Path(__file__).parents[1]
+TINY = """
+from maml_pointnet.config import defaults
+
+def get_config():
+    config = defaults()
+    config.update(num_points=48, k_shot=2, steps=300, meta_lr=3e-3)
+    config.update(eval_every=70, checkpoint_every=45, log_every=20)
+    config.model.update(stem=(16,), trunk=(16, 64), head=(32,), tnets=False, dropout=0.05)
+    config.augment.noise = 0.01
+    config.evaluation.update(validation_episodes=20, test_episodes=101)
+    return config
+"""
+
+
+class Project:
+    """A folder with a config and, where the config expects ModelNet40, synthetic shapes."""
+
+    def __init__(self, root):
+        self.root = root
+        self.data = root / "data" / "modelnet40.h5"
+        (root / "tiny.py").write_text(TINY)
+
+    def start(self, command, *flags, devices=1, **options):
+        environment = os.environ | {
+            "PYTHONPATH": str(REPOSITORY),
+            "XDG_CACHE_HOME": str(self.root / "cache"),
+            "JAX_PLATFORMS": "cpu",
+            "JAX_NUM_CPU_DEVICES": str(devices),
+        }
+        config = ["--config=tiny.py"] if command in ("train", "demo") else []
+        return subprocess.Popen(
+            [sys.executable, "-m", f"maml_pointnet.{command}", *config, *flags],
+            cwd=self.root,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            **options,
+        )
+
+    def run(self, command, *flags, status=0, **options):
+        return finish(self.start(command, *flags, **options), status)
+
+    def train(self, *flags, **options):
+        return self.run("train", *flags, **options)
+
+
+def finish(process, status=0):
+    try:
+        stdout, stderr = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    assert process.returncode == status, stderr
+    assert "Traceback" not in stderr
+    return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+
+def wait_for_step(process, workdir, step):
+    deadline = time.monotonic() + 240
+    while not any(line["step"] >= step for line in metrics(workdir)):
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def metrics(workdir):
+    path = workdir / "metrics.jsonl"
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def results(workdir):
+    return json.loads((workdir / "results.json").read_text())
+
+
+def arrays(workdir, name="latest"):
+    with np.load(workdir / "checkpoints" / f"{name}.npz") as file:
+        return {key: file[key] for key in file if key != "notes.json"}
+
+
+def contents(workdir):
+    return {path: path.read_bytes() for path in workdir.rglob("*") if path.is_file()}

@@ -1,0 +1,84 @@
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.neighbors import NearestCentroid
+
+from data_prep import store
+from maml_pointnet.data.corpus import Corpus
+from maml_pointnet.data.episodes import Sampler
+from maml_pointnet.reporting.evaluator import Evaluator, Score
+from maml_pointnet.training import devices
+from tests.commands import results
+
+
+class NearestExtent:
+    def classify(self, params, support, queries):
+        means = support.inputs.points.max(1).reshape(3, 2, 3).mean(1)
+        return -jnp.square(queries.points.max(1)[:, None] - means).sum(-1)
+
+
+def test_accuracies_agree_with_scikit_learn(project):
+    mesh, sampler = devices.task_mesh(), Sampler(3, 2, 4, 64)
+    corpus = Corpus(project.data, mesh)
+    pool = corpus.pool(corpus.data.label < 9)
+
+    found = Evaluator(NearestExtent(), sampler, mesh, 5).accuracies({}, pool, 20, "test")
+
+    expected = []
+    for index in range(20):
+        key = jax.random.fold_in(jax.random.key(5), index)
+        support, query = jax.device_get(jax.jit(sampler.episode)(pool, key))
+        model = NearestCentroid().fit(support.inputs.points.max(1), support.labels)
+        expected.append(model.score(query.inputs.points.max(1), query.labels))
+    np.testing.assert_allclose(found, expected)
+    assert Score.of(found) == pytest.approx((np.mean(expected), 1.96 * stats.sem(expected)))
+
+
+def test_another_data_set_is_evaluated_whole_and_seen_classes_are_named(
+    project, finished, tmp_path
+):
+    data = store.load(project.data)
+    names = {0: "new", 2: data.class_names[2].upper(), 3: data.class_names[3], 5: "other"}
+    shapes = [
+        store.Shape(points[:100], names[label], id)
+        for points, label, id in zip(data.points, data.label, data.ids, strict=True)
+        if label in names
+    ]
+    store.write(tmp_path / "other.h5", shapes, source="other", synthetic=True)
+
+    output = project.run(
+        "evaluate",
+        f"--workdir={finished[0]}",
+        f"--data={tmp_path / 'other.h5'}",
+        f"--out={tmp_path / 'results.json'}",
+        *("--k_shot=1", "--n_query=5", "--episodes=7"),
+    )
+
+    result = results(tmp_path)
+    assert result["classes"] == sorted(names.values())
+    assert result["seen_classes"] == sorted([names[2], names[3]])
+    assert (result["k_shot"], result["n_query"], result["episodes"]) == (1, 5, 7)
+    assert "was trained on" in output.stdout
+
+
+def test_the_initial_checkpoint_is_a_run_of_no_steps(project, finished, tmp_path):
+    project.train(f"--workdir={tmp_path / 'run'}", "--config.steps=0")
+    out = f"--out={tmp_path / 'results.json'}"
+    project.run("evaluate", f"--workdir={finished[0]}", "--checkpoint=initial", out)
+    assert results(tmp_path)["accuracy"] == results(tmp_path / "run")["accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--n_way=5", "fixed number of classes, 3"),
+        ("--k_shot=20", "needs 22 shapes"),
+        ("--episodes=0", "at least 1"),
+        ("--workdir=absent", "not a run folder"),
+    ],
+)
+def test_a_mistake_gets_a_message(project, finished, flag, message):
+    assert message in project.run("evaluate", f"--workdir={finished[0]}", flag, status=1).stderr

@@ -1,0 +1,37 @@
+import jax
+import numpy as np
+import pytest
+from jax.sharding import Mesh
+
+from maml_pointnet.learner import Network
+from maml_pointnet.methods.maml import Maml
+from maml_pointnet.models.pointnet import PointNet
+from maml_pointnet.training.devices import AXIS
+from maml_pointnet.training.meta_gradient import meta_gradient
+from tests import reference
+
+NETWORK = Network(PointNet(3, stem=(6,), trunk=(7, 16), head=(8,), tnets=False))
+PARAMS = reference.awkward_params(NETWORK)
+EPISODES = [reference.awkward_episode(seed) for seed in range(5)]
+METHOD = Maml(NETWORK.apply, 0.1)
+one_task = jax.jit(jax.value_and_grad(METHOD.loss, has_aux=True))
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize(
+    ("tasks", "devices", "chunk"), [(4, 1, 1), (4, 2, 4), (5, 2, 2), (4, 3, 1), (1, 2, 1)]
+)
+def test_any_division_of_the_tasks_gives_their_mean(tasks, devices, chunk):
+    def task_loss(params, episodes, task):
+        return METHOD.loss(params, jax.tree.map(lambda x: x[task], episodes), jax.random.key(0))
+
+    mesh = Mesh(np.array(jax.devices("cpu")[:devices]), (AXIS,))
+    stacked = jax.tree.map(lambda *parts: np.stack(parts), *EPISODES)
+    grads, loss, accuracy = jax.jit(
+        lambda *args: meta_gradient(task_loss, *args, tasks=tasks, chunk=chunk, mesh=mesh)
+    )(PARAMS, stacked)
+
+    each = [one_task(PARAMS, episode, jax.random.key(0)) for episode in EPISODES[:tasks]]
+    means, expected = jax.tree.map(lambda *parts: np.mean(parts, axis=0), *each)
+    assert reference.relative_error(grads, expected) < 1e-9
+    np.testing.assert_allclose((loss, accuracy), means, rtol=1e-6)
