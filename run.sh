@@ -8,6 +8,7 @@ usage() {
 usage: ./run.sh demo        prepare, train, evaluate and plot on built-in synthetic shapes
        ./run.sh test        lint, type-check and test
        ./run.sh benchmark   time this project beside PyTorch (docs/speed.md)
+       ./run.sh gpu         the checks and the benchmark, stopped within eight minutes
        ./run.sh install     only set up .venv
 Further arguments go to the job. Set PYTHON to choose the Python that makes .venv.
 END
@@ -59,6 +60,10 @@ case $job in
   benchmark)
     setup benchmark
     exec .venv/bin/python -m benchmarks "$@"
+    ;;
+  gpu)
+    setup benchmark
+    exec .venv/bin/python -m benchmarks --minutes=7.5 --seconds=2 "$@"
     ;;
   *) usage ;;
 esac

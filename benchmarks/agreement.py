@@ -29,7 +29,7 @@ def relative_error() -> float:
         jax.eval_shape(network.init, jax.random.key(0)),
     )
     points = rng.normal(size=(TASKS, 2, 6, POINTS + PADDING, 3))
-    mask = np.tile(np.arange(POINTS + PADDING) < POINTS, (6, 1))
+    mask = jax.numpy.tile(np.arange(POINTS + PADDING) < POINTS, (6, 1))
     labels = np.arange(6) % config.n_way
 
     def task_loss(params: dict, points: jax.Array, task: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -1,8 +1,6 @@
 """Preparation's speed beside trimesh's, and its memory as the files grow tenfold."""
 
 import itertools
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,17 +9,11 @@ from typing import Any
 
 import trimesh
 
+from benchmarks import processes
 from data_prep import clouds, store, synthetic
 
 _REPEATS = 3
 _FILES = 120
-
-# A child's peak counts from its parent's size at the fork, so a small launcher starts it.
-_PRINT_PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def measure(meshes: Path | None) -> dict[str, Any]:
@@ -75,6 +67,4 @@ def _peak_megabytes(files: list[Path], count: int, folder: Path) -> float:
     for index in range(count):
         (folder / "class" / f"{index}.off").symlink_to(files[index % len(files)])
     flags = [f"--source={folder}", f"--out={folder}.h5", "--workers=1"]
-    command = [sys.executable, "-c", _PRINT_PEAK, sys.executable, "-m", "data_prep.folder", *flags]
-    peak = int(subprocess.run(command, check=True, capture_output=True).stdout)
-    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return processes.run("data_prep.folder", *flags).peak_bytes / 1e6

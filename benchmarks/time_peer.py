@@ -30,17 +30,19 @@ def measure(mode: str, case: Case, budget: float) -> float:
     batch = Task(support, labels, query, labels)
     tasks = [Task(*parts) for parts in zip(*batch, strict=True)]
 
-    work: Callable[[], object]
-    if mode == "evaluate":
-        warm_up = work = lambda: maml.classify(params, tasks[0]).argmax(-1).cpu()
-    elif mode == "autograd":
-        work = _stepping(params, lambda: [maml.loss(params, t, "second").backward() for t in tasks])
-        # One task grows the heap to its full size, and a large case takes a minute a step.
-        warm_up = work if GPU else lambda: maml.loss(params, tasks[0], "second").backward()
-    else:
-        warm_up = work = _stepping(params, _functional(maml, params, batch, tasks, mode))
+    def evaluate() -> None:
+        maml.classify(params, tasks[0]).argmax(-1).cpu()
+
+    def autograd() -> None:
+        for task in tasks:
+            maml.loss(params, task, "second").backward()
+
+    work: Callable[[], None] = evaluate
+    if mode != "evaluate":
+        backward = autograd if mode == "autograd" else _functional(maml, params, batch, tasks, mode)
+        work = _stepping(params, backward)
     for _ in range(3 if GPU else 1):
-        warm_up()
+        work()
     return median_seconds(work, budget)
 
 
@@ -89,9 +91,8 @@ def main(mode: str, case: str, budget: str) -> None:
         if "memory" not in str(error):
             raise
         sys.exit("out of memory")
-    device = {"device": torch.cuda.get_device_name()} if GPU else {"device": "cpu"}
-    peak = {"peak_bytes": torch.cuda.max_memory_allocated()} if GPU else {}
-    print(json.dumps({"seconds": seconds, **device, **peak}))
+    device_bytes = torch.cuda.max_memory_allocated() if GPU else None
+    print(json.dumps({"seconds": seconds, "gpu": GPU, "device_bytes": device_bytes}))
 
 
 if __name__ == "__main__":

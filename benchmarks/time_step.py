@@ -1,4 +1,4 @@
-"""Times our compiled step or our evaluator in a process of its own: MODE CASE SECONDS.
+"""Times our step, evaluator or checkpoint in a process of its own: MODE CASE SECONDS.
 
 It prints JSON. Unlike the train command, it can go past a data set's 2,500 rows.
 """
@@ -6,7 +6,9 @@ It prints JSON. Unlike the train command, it can go past a data set's 2,500 rows
 import dataclasses
 import json
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -16,7 +18,7 @@ from maml_pointnet import launch
 from maml_pointnet.config import defaults
 from maml_pointnet.data.episodes import Pool
 from maml_pointnet.reporting.evaluator import Evaluator
-from maml_pointnet.training import devices
+from maml_pointnet.training import checkpoints, devices
 from maml_pointnet.training.step import Stepper
 
 MOST_EPISODES = 600
@@ -30,8 +32,8 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
     members = np.arange(2 * case.k_shot * case.n_way, dtype=np.int32).reshape(case.n_way, -1)
     points = np.random.default_rng(0).standard_normal((members.size, case.num_points, 3), "f")
     counts = np.full(members.size, case.num_points, np.int32)
-    pool = devices.replicate(Pool(points, counts, members), mesh)
-    stepper = Stepper(config, mesh)
+    pool = Pool(*devices.replicate((points, counts, members), mesh))
+    stepper = Stepper(config, mesh, launch.cache_folder())
     state = stepper.initial_state()
 
     if mode == "evaluate":
@@ -45,6 +47,14 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
         episode_seconds(1)
         episodes = min(MOST_EPISODES, 10 * int(budget / episode_seconds(10) / 10 + 1))
         result = {"seconds": episode_seconds(episodes), "episodes": episodes}
+    elif mode == "save":
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "latest.npz")
+            result = {
+                "seconds": median_seconds(
+                    lambda: checkpoints.save(path, devices.copy_to_host(state), {}), budget / 8
+                )
+            }
     else:
         burst = devices.steps_at_once(mesh)
         program = stepper.compile(state, pool, burst)
@@ -55,8 +65,9 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
 
         work()
         result = {"seconds": median_seconds(work, budget) / burst}
-    if not devices.is_cpu(mesh):
-        result["peak_bytes"] = mesh.devices[0].memory_stats()["peak_bytes_in_use"]
+    result["gpu"] = not devices.is_cpu(mesh)
+    if result["gpu"]:
+        result["device_bytes"] = mesh.devices[0].memory_stats()["peak_bytes_in_use"]
     return result
 
 

@@ -14,9 +14,18 @@ class UserError(Exception):
 def run_command(main: Callable[[list[str]], None]) -> NoReturn:
     """Parses the flags and calls `main` with the positional arguments."""
     try:
-        app.run(lambda argv: main(argv[1:]))
+        app.run(lambda argv: main(argv[1:]), flags_parser=_parse_flags)
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(0)
+
+
+def _parse_flags(argv: list[str]) -> list[str]:
+    try:
+        return app.parse_flags_with_usage(argv)
+    except (AttributeError, LookupError, TypeError) as error:
+        # How ml-collections reports a --config.KEY that does not fit the config file.
+        cause = str(error).replace("\\n", " ").replace("\\", "")
+        raise UserError(f"a setting does not fit the config: {cause}") from error

@@ -1,14 +1,14 @@
 """The HDF5 data-set file: a checking loader and a streaming, atomic writer."""
 
-import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from data_prep import atomic
 from data_prep.errors import UserError
 
 ROWS = 2500
@@ -47,18 +47,18 @@ class Shape:
     official_split: str = ""
 
 
-def load(path: str | os.PathLike[str]) -> Dataset:
-    """Reads a whole data set into memory and checks it."""
+def load(path: str | os.PathLike[str], trim: bool = False) -> Dataset:
+    """Reads and checks a data set. `trim` leaves out the rows that are padding in every shape."""
     path = Path(path)
     if not path.exists():
         raise UserError(f"{path} does not exist. Make it with {_PREPARE}.")
     try:
-        return _check(_read(path))
+        return _check(_read(path, trim))
     except (OSError, ValueError, TypeError) as error:
         raise UserError(f"{path}: {error}. Make a data set with {_PREPARE}.") from error
 
 
-def _read(path: Path) -> Dataset:
+def _read(path: Path, trim: bool) -> Dataset:
     if not h5py.is_hdf5(path):
         raise ValueError("not an HDF5 file")
     with h5py.File(path, "r") as file:
@@ -72,9 +72,13 @@ def _read(path: Path) -> Dataset:
         for name in _NUMBERS + _TEXTS:
             if not isinstance(file.get(name), h5py.Dataset) or not file[name].ndim:
                 raise ValueError(f"an HDF5 file of another layout (it has no array {name!r})")
+        if not len(points := file["points"]) or points.shape[1:] != (ROWS, 3):
+            raise ValueError(f"points has shape {points.shape}, not [shapes, {ROWS}, 3]")
+        num_points = file["num_points"][()].astype(np.int32, casting="same_kind")
+        rows = int(num_points.max(initial=1)) if trim else ROWS
         return Dataset(
-            points=file["points"][()].astype(np.float32, casting="same_kind", copy=False),
-            num_points=file["num_points"][()].astype(np.int32, casting="same_kind"),
+            points=points[:, :rows].astype(np.float32, casting="same_kind", copy=False),
+            num_points=num_points,
             label=file["label"][()].astype(np.int32, casting="same_kind"),
             class_names=tuple(file["class_names"].asstr()[()]),
             ids=tuple(file["ids"].asstr()[()]),
@@ -86,8 +90,6 @@ def _read(path: Path) -> Dataset:
 
 def _check(data: Dataset) -> Dataset:
     shapes = len(data.points)
-    if not shapes or data.points.shape[1:] != (ROWS, 3):
-        raise ValueError(f"points has shape {data.points.shape}, not [shapes, {ROWS}, 3]")
     for name in ("num_points", "label", "ids", "official_split"):
         if np.shape(getattr(data, name)) != (shapes,):
             raise ValueError(f"{name} does not have one entry for each of the {shapes} shapes")
@@ -112,7 +114,7 @@ def write(
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file, such as {path / 'shapes.h5'}.")
     rows = []
-    with _replace_when_complete(path) as file:
+    with atomic.replacing(path) as stream, h5py.File(stream, "w") as file:
         points = file.create_dataset(
             "points", (0, ROWS, 3), np.float32, maxshape=(None, ROWS, 3), chunks=(1, ROWS, 3)
         )
@@ -134,23 +136,3 @@ def write(
         file.attrs.update(
             format_version=FORMAT_VERSION, source=source, synthetic=synthetic, **notes
         )
-
-
-@contextlib.contextmanager
-def _replace_when_complete(path: Path) -> Iterator[h5py.File]:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("w+b") as stream:
-            with h5py.File(stream, "w") as file:
-                yield file
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise UserError(
-            f"cannot write {path}: {error.strerror or error}. Make room, or choose another --out."
-        ) from error
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()

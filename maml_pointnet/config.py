@@ -8,6 +8,9 @@ from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
 
+# Settings on which no step depends. The data is known by its content, not by its path.
+BOOKKEEPING = ("data", "steps", "checkpoint_every", "log_every")
+
 _AT_LEAST = {"n_way": 2} | dict.fromkeys(
     (
         "k_shot",
@@ -52,7 +55,7 @@ def defaults() -> ConfigDict:
         "trunk": (64, 128, 1024),
         "head": (512, 256),
         "tnets": True,
-        "tnet_gain": 0.02,
+        "tnet_gain": 0.002,
         "dropout": 0.0,
         "orthogonality": 1e-3,
     }
@@ -84,7 +87,7 @@ def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Settings by dotted name, with tuples in place of JSON's lists."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{name}.")

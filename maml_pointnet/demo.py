@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
     from maml_pointnet.training.run import train
     from maml_pointnet.training.run_folder import RunFolder
 
-    after = train(config, workdir)
+    after = train(config, workdir, launch.cache_folder())
     before = evaluate(workdir, checkpoint="initial")
     episodes = config.evaluation.validation_episodes
     start = evaluate(workdir, checkpoint="initial", part="validation", episodes=episodes)

@@ -1,11 +1,16 @@
-"""Process-wide settings, which a command makes before JAX starts."""
+"""Process-wide settings: the allocator, the caches, and JAX's devices."""
 
+import ctypes
+import logging
 import os
+import platform
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from data_prep.parallel import available_cores
+
+_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 class Hosts(NamedTuple):
@@ -22,20 +27,31 @@ def use_huge_pages() -> None:
     XLA maps fresh scratch memory for every step on a CPU, and in small pages the faults take a
     seventh of the step. glibc reads the setting only when a process starts.
     """
-    if sys.platform == "linux" and "GLIBC_TUNABLES" not in os.environ:
+    if _GLIBC and "GLIBC_TUNABLES" not in os.environ:
         environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
+def release_freed_memory() -> None:
+    """Hands back what the compiler freed, about half a gigabyte, which glibc would keep."""
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "maml_pointnet")
 
 
 def start_jax(tasks: int, hosts: Hosts | None = None) -> None:
     """Sets JAX up to work on `tasks` tasks at a time. JAX's own variables take precedence."""
     import jax  # not at the top, where `use_huge_pages` would import it twice
 
-    if not jax.config.jax_compilation_cache_dir:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(cache / "maml_pointnet"))
+    settings = jax.config.values
+    logging.getLogger("jax").setLevel(settings["jax_logging_level"] or logging.WARNING)
+    if not settings["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+    if settings["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         # A task on each core is faster than all cores on each task.
         share = -(-tasks // (hosts.total if hosts else 1))
         devices = max(n for n in range(1, available_cores() + 1) if share % n == 0)

@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     from maml_pointnet.reporting.results import summary
     from maml_pointnet.training.run import train
 
-    results = train(FLAGS.config, workdir)
+    results = train(FLAGS.config, workdir, launch.cache_folder())
     if FLAGS.host_index == 0:
         data = " --data=FILE" if results["accuracy"] is None else ""
         print(summary(results))

@@ -16,6 +16,8 @@ _NUMBER = re.compile(
     r"[+-]?((\d+([.]\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII
 )
 _COMMENT = ("#", "//")
+# A spreadsheet's row of totals would otherwise be one far point, and shrink all the others.
+_TOTALS = re.compile(r"(sub|grand )?(totals?|sum)\b", re.I)
 _PADDING = ' \t\n,;"'
 
 
@@ -54,7 +56,11 @@ def read(stream: BinaryIO) -> geometry.Geometry:
 
 def _points(rows: Iterable[str], table: _Table) -> np.ndarray:
     rows = (
-        row.rstrip("\n") for row in rows if row.strip(_PADDING) and not row.startswith(_COMMENT)
+        row.rstrip("\n")
+        for row in rows
+        if (content := row.lstrip(_PADDING))
+        and not row.startswith(_COMMENT)
+        and not _TOTALS.match(content)
     )
     if table.delimiter != ",":
         rows = (row.replace(",", ".") for row in rows)

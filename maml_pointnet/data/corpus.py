@@ -1,10 +1,11 @@
 """A data set on the devices, from which pools of shapes are cut."""
 
-import functools
+import dataclasses
 import zlib
 from pathlib import Path
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
@@ -16,34 +17,30 @@ from maml_pointnet.training import devices
 class Corpus:
     def __init__(self, path: str | Path, mesh: Mesh) -> None:
         self.path = Path(path).expanduser()
-        self.data = store.load(self.path)
         self.mesh = mesh
-
-    def pool(self, shapes: np.ndarray) -> Pool:
-        """The masked shapes. All pools share one copy of the points, and one compiled program."""
-        members = devices.replicate(member_table(self.data, shapes), self.mesh)
-        return Pool(*self._clouds, members)
-
-    @functools.cached_property
-    def identity(self) -> dict[str, Any]:
-        """What a run folder and a result record of their data."""
-        data, checksum = self.data, 0
-        texts = "\n".join(data.class_names + data.official_split).encode()
-        for part in (
-            np.ascontiguousarray(data.points).data,
-            data.num_points.data,
-            data.label.data,
-            texts,
-        ):
-            checksum = zlib.crc32(part, checksum)
-        return {
+        data = store.load(self.path, trim=True)
+        if devices.is_cpu(mesh):
+            # CPU devices share an array that is aligned as JAX's own are, instead of copying it.
+            data = dataclasses.replace(data, points=np.asarray(jnp.asarray(data.points)))
+        self.data = data
+        self._clouds = devices.replicate((data.points, data.num_points), mesh)
+        # What a run folder and a result record of their data.
+        self.identity: dict[str, Any] = {
             "path": str(self.path.resolve()),
             "source": data.source,
             "synthetic": data.synthetic,
-            "crc32": f"{checksum:08x}",
+            "crc32": _checksum(data),
         }
 
-    @functools.cached_property
-    def _clouds(self) -> tuple[Any, Any]:
-        points = self.data.points[:, : self.data.num_points.max()]
-        return devices.replicate((points, self.data.num_points), self.mesh)
+    def pool(self, shapes: np.ndarray) -> Pool:
+        """The masked shapes. All pools share one copy of the points, and one compiled program."""
+        points, num_points = self._clouds
+        members = devices.replicate(member_table(self.data, shapes), self.mesh)
+        return Pool(points, num_points, members)
+
+
+def _checksum(data: store.Dataset) -> str:
+    checksum = zlib.crc32("\n".join(data.class_names + data.official_split).encode())
+    for array in (data.points, data.num_points, data.label):
+        checksum = zlib.crc32(array.data, checksum)
+    return f"{checksum:08x}"

@@ -19,7 +19,7 @@ class PointNet(nn.Module):
     trunk: tuple[int, ...] = (64, 128, 1024)
     head: tuple[int, ...] = (512, 256)
     tnets: bool = True
-    tnet_gain: float = 0.02
+    tnet_gain: float = 0.002
     dropout: float = 0.0
     orthogonality: float = 0.0
 

@@ -79,7 +79,9 @@ def _gram_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Arr
 
 @jax.custom_jvp
 def _masked_relu(z: Array, mask: Array) -> Array:
-    return jnp.where(mask, jnp.maximum(z, 0), 0)
+    # XLA would repeat a cheap `where` in every later use, and so keep `z` as well as the result.
+    # It never repeats a division, and dividing by one or by infinity is exact.
+    return jnp.maximum(z, 0) / jnp.where(mask, 1, jnp.inf).astype(z.dtype)
 
 
 @_masked_relu.defjvp

@@ -17,8 +17,9 @@ _NOTES = "notes.json"
 def save(path: Path, tree: Any, notes: dict[str, Any]) -> None:
     """Stores each leaf under its path in `tree`, and `notes` as JSON."""
     arrays = {_name(key): leaf for key, leaf in jax.tree.leaves_with_path(tree)}
+    arrays[_NOTES] = np.array(json.dumps(notes))
     with replacing(path) as stream:
-        np.savez(stream, **arrays, **{_NOTES: np.array(json.dumps(notes))})
+        np.savez(stream, **arrays)
 
 
 def load(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:

@@ -32,7 +32,7 @@ def is_cpu(mesh: Mesh) -> bool:
     return bool(mesh.devices[0].platform == "cpu")
 
 
-def replicate(tree: Tree, mesh: Mesh) -> Tree:
+def replicate(tree: Any, mesh: Mesh) -> Any:
     """Puts host arrays, which every host must hold alike, on every device."""
     sharding = NamedSharding(mesh, PartitionSpec())
 

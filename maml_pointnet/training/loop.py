@@ -14,7 +14,7 @@ from maml_pointnet.reporting import progress
 from maml_pointnet.reporting.evaluator import Evaluator, Score
 from maml_pointnet.training import devices, interrupts
 from maml_pointnet.training.journal import Journal
-from maml_pointnet.training.step import Report, Stepper
+from maml_pointnet.training.step import Program, Report, Stepper
 
 
 class Loop:
@@ -33,7 +33,7 @@ class Loop:
         self._journal = journal
         self._training = training
         self._validation = validation
-        self._programs: dict[int, jax.stages.Compiled] = {}
+        self._programs: dict[int, Program] = {}
         if journal.resumed is None:
             self._state = stepper.initial_state()
             journal.save(self._state)
@@ -66,7 +66,7 @@ class Loop:
             self._bar.unpause()
 
     def _train_until(self, pause: int, stop: Event) -> None:
-        def dispatch() -> Iterator[Report]:
+        def dispatch() -> Iterator[tuple[jax.Array, ...]]:
             for size in self._bursts(pause - self._journal.step):
                 if any(devices.from_all_hosts(stop.is_set())):
                     return
@@ -77,7 +77,7 @@ class Loop:
         for reports in devices.fetch_late(dispatch(), self._stepper.mesh):
             before, clock = clock, time.perf_counter()
             for report in zip(*reports, strict=True):
-                self._finish_step(Report(*report), (clock - before) / len(reports.loss))
+                self._finish_step(Report(*report), (clock - before) / len(reports[0]))
 
     def _finish_step(self, report: Report, seconds: float) -> None:
         journal = self._journal

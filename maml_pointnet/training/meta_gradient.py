@@ -40,8 +40,8 @@ def meta_gradient(
             grads, results = jax.grad(chunk_loss, has_aux=True)(params, data, slots)
             return jax.tree.map(jnp.add, total, grads), results
 
-        grads, (loss, accuracy) = lax.scan(add_chunk, jax.tree.map(jnp.zeros_like, params), slots)
-        return lax.psum((grads, loss.sum(), accuracy.sum()), AXIS)
+        grads, results = lax.scan(add_chunk, jax.tree.map(jnp.zeros_like, params), slots)
+        return lax.psum((grads, *map(jnp.sum, results)), AXIS)
 
     # With check_vma on, JAX would sum each task's inner gradient across devices, which is wrong.
     everywhere, divided = PartitionSpec(), PartitionSpec(AXIS)

@@ -22,13 +22,16 @@ from maml_pointnet.training.run_folder import RunFolder, write_json
 from maml_pointnet.training.step import Stepper
 
 
-def train(config: ConfigDict, workdir: Path) -> Results:
-    """Starts, resumes or extends the run in `workdir`, and returns its meta-test."""
+def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Results:
+    """Starts, resumes or extends the run in `workdir`, and returns its meta-test.
+
+    `cache` is a folder in which to keep the traced step for later launches.
+    """
     configs.check(config)
     mesh = devices.task_mesh()
     corpus = Corpus(config.data, mesh)
     split = split_shapes(config.split, corpus.data)
-    stepper = Stepper(config, mesh)
+    stepper = Stepper(config, mesh, cache)
     for part, shapes in split._asdict().items():
         if part == "train" or shapes.any():
             stepper.sampler.check(corpus.data, shapes, f"the {part} part of split {config.split}")

@@ -16,8 +16,7 @@ from maml_pointnet import config as configs
 
 FORMAT_VERSION = 1
 
-# Changing these does not change what a step learns. The data is compared by content.
-_FREE_TO_CHANGE = {"steps", "checkpoint_every", "log_every", "task_chunk", "data"}
+_FREE_TO_CHANGE = {*configs.BOOKKEEPING, "task_chunk"}
 
 
 @dataclasses.dataclass(frozen=True)

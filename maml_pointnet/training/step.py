@@ -1,6 +1,8 @@
 """The compiled training step: sample tasks, take the meta-gradient, update with Adam."""
 
 import functools
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -11,11 +13,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray
 from ml_collections import ConfigDict
 
+from maml_pointnet import config as configs
 from maml_pointnet import learner
 from maml_pointnet.data.augment import Augmentation
 from maml_pointnet.data.episodes import Pool, Sampler
 from maml_pointnet.methods.interface import Episode, Params
-from maml_pointnet.training import devices
+from maml_pointnet.training import devices, programs
 from maml_pointnet.training.meta_gradient import meta_gradient
 
 
@@ -33,11 +36,16 @@ class Report(NamedTuple):
     gradient_norm: Array
 
 
+# Returns the new state, and each field of `Report` with an entry for each step.
+Program = Callable[[State, Pool], tuple[State, tuple[Array, ...]]]
+
+
 class Stepper:
-    def __init__(self, config: ConfigDict, mesh: Mesh) -> None:
+    def __init__(self, config: ConfigDict, mesh: Mesh, cache: Path | None = None) -> None:
         self.network, self.method = learner.build(config)
         self.sampler = Sampler(config.n_way, config.k_shot, config.n_query, config.num_points)
         self._config = config
+        self._cache = cache
         self.mesh = mesh
         self._augment = Augmentation(**config.augment)
         clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
@@ -45,14 +53,21 @@ class Stepper:
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self.initial_state = jax.jit(self._initial_state, out_shardings=self._everywhere)
 
-    def compile(self, state: State, pool: Pool, steps: int) -> jax.stages.Compiled:
+    def compile(self, state: State, pool: Pool, steps: int) -> Program:
         """A program that runs `steps` steps with no word from the host, and reports on each."""
 
         def advance(state: State, pool: Pool) -> tuple[State, Report]:
             return lax.scan(functools.partial(self._step, pool), state, length=steps)
 
-        program = jax.jit(advance, donate_argnums=0, out_shardings=self._everywhere)
-        return program.lower(state, pool).compile()
+        settings = self._config.to_dict() | dict.fromkeys(configs.BOOKKEEPING)
+        return programs.compile_update(
+            advance,
+            state,
+            pool,
+            sharding=self._everywhere,
+            settings=(settings, steps),
+            cache=self._cache,
+        )
 
     def _keys(self) -> PRNGKeyArray:
         """One key for the initial parameters and one for the tasks."""

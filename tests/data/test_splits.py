@@ -7,8 +7,9 @@ from maml_pointnet.data.splits import class_names, split_shapes
 
 MODELNET40 = tuple(
     "airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door dresser "  # noqa: SIM905
-    "flower_pot glass_box guitar keyboard lamp laptop mantel monitor night_stand person piano plant "
-    "radio range_hood sink sofa stairs stool table tent toilet tv_stand vase wardrobe xbox".split()
+    "flower_pot glass_box guitar keyboard lamp laptop mantel monitor night_stand person piano "
+    "plant radio range_hood sink sofa stairs stool table tent toilet tv_stand vase wardrobe "
+    "xbox".split()
 )
 BY_CLASS = [f"paper:{n}" for n in range(5)] + [f"cv4:{n}" for n in range(4)]
 

@@ -1,0 +1,61 @@
+"""Checks our step against PyTorch's, then times both: python -m benchmarks
+
+It uses the GPU if there is one, needs no network and no data, and prints a Markdown table.
+"""
+
+import importlib.util
+import os
+import platform
+import sys
+import tempfile
+import time
+from importlib import metadata
+from pathlib import Path
+
+from absl import flags
+
+from benchmarks.processes import Failed
+from benchmarks.suite import SECTIONS, Row, Suite
+from data_prep.errors import UserError, run_command
+from data_prep.parallel import available_cores
+
+FLAGS = flags.FLAGS
+
+
+def main(arguments: list[str]) -> None:
+    if unknown := {*arguments, *FLAGS.only} - {*SECTIONS} or arguments:
+        raise UserError(f"unexpected {min(unknown)!r}. --only takes {','.join(SECTIONS)}.")
+    if not importlib.util.find_spec("torch"):
+        raise UserError("the benchmark needs PyTorch. Run ./run.sh benchmark, which installs it.")
+    deadline = FLAGS.minutes and time.monotonic() + 60 * FLAGS.minutes
+    suite = Suite(FLAGS.seconds, deadline, FLAGS.meshes and Path(FLAGS.meshes))
+
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "torch"))
+    print(f"{available_cores()} {platform.machine()} cores, {versions}; synthetic clouds\n")
+    _print(Row("what", "ours", "peer", "times as fast"))
+    _print(Row(*["---"] * 4))
+    broken = False
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache  # so that a first launch is a first launch
+        for section in FLAGS.only:
+            try:
+                if deadline and time.monotonic() > deadline - 20:
+                    raise Failed("out of time")
+                for row in getattr(suite, section)():
+                    _print(row)
+            except Failed as failure:
+                _print(Row(f"rest of section `{section}`", str(failure)))
+                broken |= section == "check" or str(failure) != "out of time"
+    sys.exit(int(broken))
+
+
+def _print(row: Row) -> None:
+    print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    flags.DEFINE_list("only", list(SECTIONS), "The sections to run.")
+    flags.DEFINE_float("seconds", 8, "How long to repeat each timing for, after its warm-up.", 0)
+    flags.DEFINE_float("minutes", None, "Stop by then, and say what was left out.", 0)
+    flags.DEFINE_string("meshes", None, "A folder of real OFF meshes. Default: synthetic ones.")
+    run_command(main)
