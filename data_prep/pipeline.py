@@ -103,7 +103,7 @@ def _report(faults: list[str], skip_bad: bool) -> None:
 
 
 def _noting_copies(shapes: Iterable[store.Shape]) -> Iterator[store.Shape]:
-    """Warns of equal shapes under different names, which flatter an episode that holds both."""
+    """Points out equal shapes under different names. Episodes use only the first of them."""
     first_ids: dict[bytes, str] = {}
     copies = []
     for shape in shapes:

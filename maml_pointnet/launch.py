@@ -51,7 +51,9 @@ def start_jax(tasks: int, hosts: Hosts | None = None) -> None:
     if not settings["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    if settings["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+    if settings["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get(
+        "XLA_FLAGS", ""
+    ):
         # A task on each core is faster than all cores on each task.
         share = -(-tasks // (hosts.total if hosts else 1))
         devices = max(n for n in range(1, available_cores() + 1) if share % n == 0)

@@ -24,6 +24,20 @@ def get_config():
 """
 
 
+def after(statement):
+    """Python's arguments to run `statement`, then become the Python of the arguments that follow.
+
+    Unlike `preexec_fn`, this runs no Python in a fork of a process that has JAX's threads.
+    """
+    restart = "os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+    return "-c", f"import os, resource, signal, sys; {statement}; {restart}"
+
+
+def full_disk(room):
+    """A limit on file size fails writes as a full disk does."""
+    return *after(f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"), "-B"
+
+
 class Project:
     """A folder with a config and, where the config expects ModelNet40, synthetic shapes."""
 
@@ -32,7 +46,7 @@ class Project:
         self.data = root / "data" / "modelnet40.h5"
         (root / "tiny.py").write_text(TINY)
 
-    def start(self, command, *flags, devices=1, **options):
+    def start(self, command, *flags, devices=1, launcher=()):
         environment = os.environ | {
             "PYTHONPATH": str(REPOSITORY),
             "XDG_CACHE_HOME": str(self.root / "cache"),
@@ -41,13 +55,12 @@ class Project:
         }
         config = ["--config=tiny.py"] if command in ("train", "demo") else []
         return subprocess.Popen(
-            [sys.executable, "-m", f"maml_pointnet.{command}", *config, *flags],
+            [sys.executable, *launcher, "-m", f"maml_pointnet.{command}", *config, *flags],
             cwd=self.root,
             env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-            **options,
         )
 
     def run(self, command, *flags, status=0, **options):

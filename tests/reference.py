@@ -27,7 +27,7 @@ def pointnet(module, params, clouds, statistics):
     def encoder(path, x):
         for index in range(len(module.trunk) - 1):
             x = layer((*path, f"point_{index}"), x)
-        x = jnp.stack([cloud.max(0) for cloud in jnp.split(layer((*path, "pooled"), x), ends)])
+        x = jnp.stack([maximum(cloud) for cloud in jnp.split(layer((*path, "pooled"), x), ends)])
         for index in range(len(module.head)):
             x = layer((*path, f"cloud_{index}"), x)
         return x
@@ -50,6 +50,11 @@ def pointnet(module, params, clouds, statistics):
         penalty = module.orthogonality * sum(errors) / len(errors)
     logits = encoder(("encoder",), x) @ params["logits"]["kernel"] + params["logits"]["bias"]
     return logits, penalty
+
+
+def maximum(x):
+    # The derivative of `max` tests for equality, which fails where XLA rounds two copies apart.
+    return x[x.argmax(0), np.arange(x.shape[1])]
 
 
 def maml_loss(module, params, episode, lr, steps, second_order=True, frozen=()):

@@ -53,6 +53,7 @@ def test_a_stored_config_keeps_its_n_query():
 )
 def test_a_bad_setting_is_named(name, value):
     settings = config.defaults()
-    settings[name] = value
+    group, _, key = name.rpartition(".")
+    (settings[group] if group else settings)[key] = value
     with pytest.raises(UserError, match=name):
         config.check(settings)

@@ -1,5 +1,6 @@
 """Which shapes a run trains, validates and tests on."""
 
+import hashlib
 import re
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ _HELD_OUT_EVERY = 10
 
 
 class Split(NamedTuple):
-    """Three disjoint boolean masks over a data set's shapes."""
+    """Three disjoint boolean masks over a data set's shapes. No two shapes in them are equal."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -37,7 +38,16 @@ def split_shapes(name: str, data: Dataset) -> Split:
         validation, test = _official_shapes(data)
     else:
         validation, test = (mask[data.label] for mask in _held_out_classes(name, data.class_names))
-    return Split(~(validation | test), validation, test)
+    distinct = distinct_shapes(data)
+    return Split(distinct & ~(validation | test), distinct & validation, distinct & test)
+
+
+def distinct_shapes(data: Dataset) -> np.ndarray:
+    """Masks out copies of an earlier shape, which would leak across a split or an episode."""
+    digests = [
+        hashlib.sha1(cloud.tobytes(), usedforsecurity=False).digest() for cloud in data.points
+    ]
+    return np.isin(np.arange(len(digests)), np.unique(digests, return_index=True)[1])
 
 
 def class_names(data: Dataset, shapes: np.ndarray) -> list[str]:

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import jax
-import numpy as np
 
 from data_prep.errors import UserError
 from maml_pointnet import config as configs
 from maml_pointnet.data.corpus import Corpus
-from maml_pointnet.data.splits import split_shapes
+from maml_pointnet.data.splits import distinct_shapes, split_shapes
 from maml_pointnet.methods.interface import Params
 from maml_pointnet.reporting import progress
 from maml_pointnet.reporting.evaluator import Evaluator
@@ -58,7 +57,7 @@ def evaluate(
             raise UserError(f"{title} is empty. Name another data set with --data.")
     else:
         corpus = Corpus(data, mesh)
-        shapes, title = np.ones(len(corpus.data.label), bool), str(data)
+        shapes, title = distinct_shapes(corpus.data), str(data)
     stepper = Stepper(config, mesh)
     stepper.sampler.check(corpus.data, shapes, title)
 

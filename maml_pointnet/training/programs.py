@@ -42,7 +42,9 @@ def compile_update(
     state_tree, data_tree = jax.tree.structure(state), jax.tree.structure(data)
 
     def flat_update(state: list, data: list) -> tuple[list, tuple]:
-        state, arrays = update(jax.tree.unflatten(state_tree, state), jax.tree.unflatten(data_tree, data))
+        state, arrays = update(
+            jax.tree.unflatten(state_tree, state), jax.tree.unflatten(data_tree, data)
+        )
         return jax.tree.leaves(state), tuple(arrays)
 
     device = sharding.mesh.devices.flat[0]

@@ -16,7 +16,8 @@ BY_CLASS = [f"paper:{n}" for n in range(5)] + [f"cv4:{n}" for n in range(4)]
 
 def dataset(names=MODELNET40, parts=("train",) * 20 + ("test",) * 5):
     label = np.repeat(np.arange(len(names)), len(parts))
-    return Dataset(None, None, label, names, (), parts * len(names), "", True)
+    points = np.arange(len(label))[:, None]
+    return Dataset(points, None, label, names, (), parts * len(names), "", True)
 
 
 def classes(name):
@@ -47,6 +48,13 @@ def test_folds_hold_the_protocols_classes():
     assert classes("paper:4")[1] == test
     assert classes("cv4:1")[1:] == [[], list(MODELNET40[10:20])]
     assert [len(part) for part in classes("modelnet40-fs")] == [24, 6, 10]
+
+
+def test_a_copy_of_a_shape_is_in_no_part():
+    data = dataset()
+    data.points[[1, 30, 60]] = data.points[0]  # in its own class, and in the other two parts
+    unused = np.flatnonzero(~np.any(split_shapes("paper:0", data), axis=0))
+    assert unused.tolist() == [1, 30, 60]
 
 
 def test_official_split_validates_on_training_shapes():

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import http.server
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -16,12 +15,13 @@ from pathlib import Path
 import pytest
 
 from data_prep import store
+from tests.commands import after, full_disk
 from tests.data_prep import samples
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), "no_proxy": "127.0.0.1"}
 
 
-def run(cwd, *arguments, **options):
+def run(cwd, *arguments):
     result = subprocess.run(
         [sys.executable, *arguments],
         cwd=cwd,
@@ -29,7 +29,6 @@ def run(cwd, *arguments, **options):
         capture_output=True,
         text=True,
         timeout=60,
-        **options,
     )
     assert "Traceback" not in result.stderr
     return result
@@ -91,8 +90,7 @@ def test_copies_are_pointed_out(work):
 
 @pytest.mark.parametrize("room", [100, 100_000, 605_000])
 def test_full_disk_leaves_nothing(work, room):
-    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
-    result = run(work, "-B", *FOLDER, "--workers=1", preexec_fn=limit)
+    result = run(work, *full_disk(room), *FOLDER, "--workers=1")
     assert result.returncode == 1 and "cannot write out/set.h5" in result.stderr
     assert_untouched(work)
 
@@ -101,13 +99,13 @@ def test_full_disk_leaves_nothing(work, room):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_interruption_leaves_nothing(work, stop, workers):
     samples.write(work, {f"set/hut/more/{i}.off": samples.off() for i in range(3000)})
+    launcher = after("signal.signal(signal.SIGINT, signal.SIG_DFL)")  # a background job ignores it
     with subprocess.Popen(
-        [sys.executable, *FOLDER, f"--workers={workers}"],
+        [sys.executable, *launcher, *FOLDER, f"--workers={workers}"],
         cwd=work,
         env=ENVIRONMENT,
         stderr=subprocess.PIPE,
         start_new_session=True,
-        preexec_fn=functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while not any(p.stat().st_size > 100_000 for p in (work / "out").iterdir()):
             assert process.poll() is None

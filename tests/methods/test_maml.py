@@ -41,7 +41,7 @@ def test_meta_gradient_equals_a_dense_pointnets(module, steps, second_order):
         lambda p: reference.maml_loss(module, p, episode, 0.02, steps, second_order)
     )
     expected_loss, expected = jax.jit(dense)(params)
-    assert loss == pytest.approx(expected_loss, rel=1e-9)
+    assert float(loss) == pytest.approx(float(expected_loss), rel=1e-9)
     for name in expected:
         assert reference.relative_error(grads[name], expected[name]) < 1e-9, name
 

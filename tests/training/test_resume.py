@@ -1,11 +1,10 @@
-import resource
 import shutil
 import signal
 
 import numpy as np
 import pytest
 
-from tests.commands import arrays, contents, finish, metrics, results, wait_for_step
+from tests.commands import arrays, contents, finish, full_disk, metrics, results, wait_for_step
 
 
 def assert_same_run(workdir, expected):
@@ -42,11 +41,7 @@ def test_a_full_disk_loses_nothing_and_more_steps_continue_a_run(project, finish
     project.train(flag, "--config.steps=140")
     saved = arrays(tmp_path)
 
-    # A limit on file size fails writes as a full disk does.
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
-    output = project.train(flag, status=1, preexec_fn=fill_disk)
+    output = project.train(flag, status=1, launcher=full_disk(20_000))
     assert "cannot write" in output.stderr
     np.testing.assert_equal(arrays(tmp_path), saved)
 
