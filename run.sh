@@ -55,7 +55,7 @@ case $job in
     .venv/bin/python -m ruff check .
     .venv/bin/python -m ruff format --check .
     .venv/bin/python -m mypy
-    exec .venv/bin/python -m pytest --numprocesses=2 "$@"
+    exec .venv/bin/python -m pytest --numprocesses=2 --dist=loadfile "$@"
     ;;
   benchmark)
     setup benchmark

@@ -6,11 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import prepare, processes
+from benchmarks import predict, prepare, processes
 from benchmarks.case import Case
 from maml_pointnet.config import defaults
 
-SECTIONS = ("check", "step", "evaluate", "waits", "prepare", "sizes", "large", "variants")
+SECTIONS = (
+    "check",
+    "step",
+    "evaluate",
+    "waits",
+    "prepare",
+    "sizes",
+    "predict",
+    "large",
+    "variants",
+)
 _TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "16000000000"}
 _PAPER = Case()
 
@@ -74,6 +84,20 @@ class Suite:
             "preparation's peak memory at {:,} and {:,} files".format(*figures["memory_files"]),
             "{:.0f} MB and {:.0f} MB".format(*figures["peak_megabytes"]),
         )
+
+    def predict(self) -> Iterator[Row]:
+        timings = predict.measure(self._deadline)
+        titles = {
+            "first": "one query, first launch",
+            "one": "one query, second launch",
+            "large": f"one binary PLY of {predict.LARGE_POINTS:,} points",
+        }
+        for name, title in titles.items():
+            yield Row(f"`predict`, {title}", _cost(timings[name]._asdict()))
+        for count in predict.MANY:
+            timing = timings[str(count)]
+            rate = f", {count / (timing.seconds - timings['one'].seconds):.0f} more a second"
+            yield Row(f"`predict`, {count:,} queries", _cost(timing._asdict()) + rate)
 
     def sizes(self) -> Iterator[Row]:
         return self._steps(Case(num_points=256), Case(num_points=1024), Case(k_shot=1))

@@ -33,7 +33,7 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
     points = np.random.default_rng(0).standard_normal((members.size, case.num_points, 3), "f")
     counts = np.full(members.size, case.num_points, np.int32)
     pool = Pool(*devices.replicate((points, counts, members), mesh))
-    stepper = Stepper(config, mesh, launch.cache_folder())
+    stepper = Stepper(config, case.n_way, mesh, launch.cache_folder())
     state = stepper.initial_state()
 
     if mode == "evaluate":
@@ -41,7 +41,7 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
 
         def episode_seconds(episodes: int) -> float:
             start = time.perf_counter()
-            evaluator.accuracies(state.params, pool, episodes, "evaluate")
+            evaluator.logits(state.params, pool, episodes, "evaluate")
             return (time.perf_counter() - start) / episodes
 
         episode_seconds(1)

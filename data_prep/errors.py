@@ -1,5 +1,7 @@
 """How a command tells its user about a mistake: one message, a non-zero exit, no traceback."""
 
+import logging
+import os
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -13,8 +15,16 @@ class UserError(Exception):
 
 def run_command(main: Callable[[list[str]], None]) -> NoReturn:
     """Parses the flags and calls `main` with the positional arguments."""
+
+    def start(argv: list[str]) -> None:
+        logging.getLogger().setLevel(logging.WARNING)  # absl turns on every library's chatter
+        main(argv[1:])
+
     try:
-        app.run(lambda argv: main(argv[1:]), flags_parser=_parse_flags)
+        app.run(start, flags_parser=_parse_flags)
+    except BrokenPipeError:  # as in `... | head`, whose reader has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -1,5 +1,6 @@
 """Every setting of a run, with the paper's 3-way 3-shot experiment as the default."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from data_prep.errors import UserError
 # Settings on which no step depends. The data is known by its content, not by its path.
 BOOKKEEPING = ("data", "steps", "checkpoint_every", "log_every")
 
-_AT_LEAST = {"n_way": 2} | dict.fromkeys(
+_AT_LEAST = {"n_way": 2, "pretrain.batch": 2, "temperature": 0.01} | dict.fromkeys(
     (
         "k_shot",
         "n_query",
@@ -22,10 +23,20 @@ _AT_LEAST = {"n_way": 2} | dict.fromkeys(
         "log_every",
         "evaluation.validation_episodes",
         "evaluation.test_episodes",
+        "local.hidden",
+        "local.features",
+        "local.training_points",
+        "whitening.clouds",
+        "whitening.points",
     ),
     1,
 )
-_BELOW = {"model.dropout": 1, "augment.stretch": 1}
+_BELOW = dict.fromkeys(("model.dropout", "pretrain.dropout", "augment.stretch", "augment.thin"), 1)
+_CHOICES = {
+    "method": ("maml", "proto_maml"),
+    "backbone": ("pointnet", "local"),
+    "pretrain.loss": ("classes", "episodes"),
+}
 
 
 def defaults() -> ConfigDict:
@@ -40,6 +51,7 @@ def defaults() -> ConfigDict:
     config.n_query = config.get_oneway_ref("k_shot")  # follows k_shot until it is set itself
     config.num_points = 2500
 
+    config.method = "maml"
     config.inner_steps = 1
     config.inner_lr = 0.4
     config.adapt_tnets = True
@@ -50,6 +62,7 @@ def defaults() -> ConfigDict:
     config.meta_lr = 4e-4
     config.clip_norm = 2.5
 
+    config.backbone = "pointnet"
     config.model = {
         "stem": (64, 64),
         "trunk": (64, 128, 1024),
@@ -59,7 +72,24 @@ def defaults() -> ConfigDict:
         "dropout": 0.0,
         "orthogonality": 1e-3,
     }
-    config.augment = {"heading": False, "stretch": 0.0, "noise": 0.0}
+    config.local = {
+        "radii": (0.07, 0.14, 0.28),
+        "hidden": 128,
+        "features": 1536,
+        "training_points": 192,
+    }
+    config.pretrain = {
+        "steps": 0,
+        "loss": "classes",
+        "batch": 48,
+        "lr": 0.03,
+        "weight_decay": 0.05,
+        "dropout": 0.5,
+        "scale": 16.0,
+    }
+    config.whitening = {"rank": 256, "clouds": 4096, "points": 256}
+    config.temperature = 1.0
+    config.augment = {"heading": False, "stretch": 0.0, "noise": 0.0, "thin": 0.0, "cut": 0.0}
     config.evaluation = {"validation_episodes": 200, "test_episodes": 600, "seed": 0}
 
     config.eval_every = 1000
@@ -85,6 +115,11 @@ def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
     return config
 
 
+def from_json(text: str) -> ConfigDict:
+    """Undoes `ConfigDict.to_json`, whose text can serve as a cache's key."""
+    return from_stored(json.loads(text))
+
+
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Settings by dotted name, with tuples in place of JSON's lists."""
     flat: dict[str, Any] = {}
@@ -108,7 +143,14 @@ def check(config: ConfigDict) -> None:
             if not least <= value < limit:
                 top = "finite" if limit == math.inf else f"below {limit}"
                 raise UserError(f"{name} is {value}. It must be at least {least} and {top}.")
+        elif name == "local.radii":
+            if not value or not all(isinstance(n, int | float) and n > 0 for n in value):
+                raise UserError(f"{name} is {value}. It needs one or more positive numbers.")
         elif isinstance(value, tuple) and not all(isinstance(n, int) and n > 0 for n in value):
             raise UserError(f"{name} is {value}. Its widths must be positive whole numbers.")
+        elif value not in _CHOICES.get(name, [value]):
+            raise UserError(f"{name} is {value!r}. Choose {' or '.join(_CHOICES[name])}.")
+    if config.pretrain.steps and config.method == "maml":
+        raise UserError("pretrain.steps needs method proto_maml. Set one or the other.")
     if not config.model.stem or len(config.model.trunk) < 2:
         raise UserError("model.stem needs at least one width, and model.trunk at least two.")

@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> None:
 
     from maml_pointnet.reporting.curves import plot_learning_curves
     from maml_pointnet.reporting.evaluation import evaluate
-    from maml_pointnet.reporting.evaluator import Score
+    from maml_pointnet.reporting.metrics import Score
     from maml_pointnet.training import metrics_log
     from maml_pointnet.training.run import train
     from maml_pointnet.training.run_folder import RunFolder

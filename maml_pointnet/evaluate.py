@@ -1,6 +1,6 @@
 """Measures a trained model: python -m maml_pointnet.evaluate --workdir=runs/n3k3
 
-With no other flag it repeats the run's meta-test.
+With no other flag it repeats the run's meta-test. With --data alone it measures the bundled model.
 """
 
 from pathlib import Path
@@ -16,6 +16,7 @@ _SETTINGS = {
     "k_shot": "Support shapes of each class.",
     "n_query": "Queries of each class.",
     "num_points": "Points of each cloud.",
+    "inner_steps": "Gradient steps on the support set.",
     "episodes": "How many episodes.",
     "seed": "Fixes the episodes.",
 }
@@ -23,13 +24,16 @@ _MOST_CPU_DEVICES = 8
 
 
 def define_flags() -> None:
-    flags.DEFINE_string("workdir", None, "The run folder.", required=True)
+    flags.DEFINE_string("workdir", None, "A run folder or model file. Default: the bundled model.")
+    flags.DEFINE_alias("model", "workdir")
     flags.DEFINE_string("data", None, "Evaluate on all classes of this HDF5 file instead.")
     flags.DEFINE_enum("checkpoint", "best", ["best", "latest", "initial"], "Which parameters.")
     flags.DEFINE_enum("part", "test", ["test", "validation"], "Which part of the run's split.")
+    flags.DEFINE_bool("unseen", False, "Leave out the classes that the model was trained on.")
+    flags.DEFINE_enum("perturb", None, ["heading", "noise", "half"], "Change every cloud first.")
     flags.DEFINE_string("out", None, "Also write the results to this JSON file.")
     for name, text in _SETTINGS.items():
-        flags.DEFINE_integer(name, None, f"{text} Default: the run's.")
+        flags.DEFINE_integer(name, None, f"{text} Default: the model's.")
 
 
 def main(arguments: list[str]) -> None:
@@ -42,10 +46,12 @@ def main(arguments: list[str]) -> None:
     from maml_pointnet.training.run_folder import write_json
 
     results = evaluate(
-        Path(FLAGS.workdir).expanduser(),
+        Path(FLAGS.workdir).expanduser() if FLAGS.workdir else None,
         data=FLAGS.data and Path(FLAGS.data),
         checkpoint=FLAGS.checkpoint,
         part=FLAGS.part,
+        unseen=FLAGS.unseen,
+        perturb=FLAGS.perturb,
         **{name: FLAGS[name].value for name in _SETTINGS},
     )
     print(summary(results))

@@ -1,7 +1,6 @@
 """Process-wide settings: the allocator, the caches, and JAX's devices."""
 
 import ctypes
-import logging
 import os
 import platform
 import sys
@@ -47,7 +46,6 @@ def start_jax(tasks: int, hosts: Hosts | None = None) -> None:
     import jax  # not at the top, where `use_huge_pages` would import it twice
 
     settings = jax.config.values
-    logging.getLogger("jax").setLevel(settings["jax_logging_level"] or logging.WARNING)
     if not settings["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -3,7 +3,9 @@
 Change any setting with --config.KEY=VALUE. The same command resumes a stopped run.
 """
 
+import re
 import shlex
+import sys
 from pathlib import Path
 
 from absl import flags
@@ -17,12 +19,29 @@ FLAGS = flags.FLAGS
 
 
 def define_flags() -> None:
-    config_flags.DEFINE_config_file("config", None, "A file such as configs/n3k3.py.")
+    config_flags.DEFINE_config_file(
+        "config", None, "A config file, such as the shipped configs/n3k3.py."
+    )
     flags.mark_flag_as_required("config")
     flags.DEFINE_string("workdir", None, "The run folder. Default: runs/<config name>.")
     flags.DEFINE_string("coordinator", None, "To train on several hosts: host 0's ADDRESS:PORT.")
     flags.DEFINE_integer("hosts", 1, "How many hosts share the run.", 1)
     flags.DEFINE_integer("host_index", 0, "Which of them this is.", 0)
+
+
+def with_shipped_config(arguments: list[str]) -> list[str]:
+    """Points `configs/NAME.py` at the installed copy, where this folder has no such file."""
+
+    def resolve(argument: str) -> str:
+        match = re.fullmatch(r"(--config=)?((?:\./)?configs/(\w+\.py))", argument)
+        if not match or Path(match[2]).exists():
+            return argument
+        shipped = Path(__file__).with_name("configs") / match[3]
+        if not shipped.parent.exists():  # an editable install
+            shipped = Path(__file__).parents[1] / "configs" / match[3]
+        return f"{match[1] or ''}{shipped}" if shipped.exists() else argument
+
+    return list(map(resolve, arguments))
 
 
 def main(arguments: list[str]) -> None:
@@ -48,5 +67,6 @@ def main(arguments: list[str]) -> None:
 
 if __name__ == "__main__":
     launch.use_huge_pages()
+    sys.argv = with_shipped_config(sys.argv)
     define_flags()
     run_command(main)

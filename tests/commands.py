@@ -22,6 +22,19 @@ def get_config():
     config.evaluation.update(validation_episodes=20, test_episodes=101)
     return config
 """
+FAST = f"""
+import runpy
+
+def get_config():
+    config = runpy.run_path({str(REPOSITORY / "configs" / "fast.py")!r})["get_config"]()
+    config.update(num_points=64, k_shot=2, steps=130, eval_every=60, checkpoint_every=60)
+    config.local.update(radii=(0.2,), hidden=32, features=96, training_points=32)
+    config.pretrain.update(steps=100, batch=16)
+    config.whitening.update(rank=16, clouds=256)
+    config.evaluation.update(validation_episodes=50, test_episodes=100)
+    config.log_every = 10
+    return config
+"""
 
 
 def after(statement):
@@ -45,15 +58,16 @@ class Project:
         self.root = root
         self.data = root / "data" / "modelnet40.h5"
         (root / "tiny.py").write_text(TINY)
+        (root / "fast.py").write_text(FAST)
 
-    def start(self, command, *flags, devices=1, launcher=()):
+    def start(self, command, *flags, devices=1, launcher=(), config="tiny"):
         environment = os.environ | {
             "PYTHONPATH": str(REPOSITORY),
             "XDG_CACHE_HOME": str(self.root / "cache"),
             "JAX_PLATFORMS": "cpu",
             "JAX_NUM_CPU_DEVICES": str(devices),
         }
-        config = ["--config=tiny.py"] if command in ("train", "demo") else []
+        config = [f"--config={config}.py"] if command in ("train", "demo") else []
         return subprocess.Popen(
             [sys.executable, *launcher, "-m", f"maml_pointnet.{command}", *config, *flags],
             cwd=self.root,

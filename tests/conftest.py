@@ -1,3 +1,5 @@
+import shutil
+
 import jax
 import pytest
 from hypothesis import settings
@@ -28,3 +30,16 @@ def project(tmp_path_factory):
 def finished(project):
     """The folder of an undisturbed run, and what the command printed."""
     return project.root / "runs" / "tiny", project.train()
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """`examples/<class>/` with three synthetic meshes each, and three more in `scans/`."""
+    root = tmp_path_factory.mktemp("parts")
+    synthetic.generate(root / "all", shapes_per_class=6, seed=1)
+    (root / "scans").mkdir()
+    for folder in sorted((root / "all").iterdir())[::8]:
+        (root / "examples" / folder.name).mkdir(parents=True)
+        for index, path in enumerate(sorted(folder.iterdir())):
+            shutil.copy(path, root / "examples" / folder.name if index < 3 else root / "scans")
+    return root

@@ -26,6 +26,35 @@ class Pool(NamedTuple):
     num_points: Int[Array, " shapes"]
     members: Int[Array, "classes most"]  # each class's shapes, then -1
 
+    @property
+    def rows(self) -> int:
+        return self.points.shape[1]
+
+    def take(self, shapes: Int[Array, " clouds"], rows: int, key: PRNGKeyArray) -> Clouds:
+        """Up to `rows` random points of each shape, before any padding."""
+        shapes = shapes[:, None]
+        count = self.num_points[shapes]
+        # Points are stored in random order, so a run of them from a random start is a random
+        # subset in random order, at no cost for sorting.
+        position = jnp.arange(rows)
+        chosen = (jax.random.randint(key, shapes.shape, 0, count) + position) % count
+        mask = position < count
+        return Clouds(self.points[shapes, chosen] * mask[..., None], mask)
+
+
+class Embedded(NamedTuple):
+    """A pool with a method's features in place of its clouds. It gives the same episodes."""
+
+    features: Float[Array, "shapes width"]
+    members: Int[Array, "classes most"]
+
+    @property
+    def rows(self) -> int:
+        return self.features.shape[1]
+
+    def take(self, shapes: Int[Array, " clouds"], *_: object) -> Float[Array, "clouds width"]:
+        return self.features[shapes]
+
 
 def member_table(data: Dataset, shapes: np.ndarray) -> np.ndarray:
     """`Pool.members` for the masked shapes. Its size is the same for every mask."""
@@ -65,14 +94,14 @@ class Sampler:
                 f"{self.n_query}), but in {part} {', '.join(small)}. Lower them, or add shapes."
             )
 
-    def rows(self, pool: Pool) -> int:
+    def rows(self, pool: Pool | Embedded) -> int:
         """The rows of each cloud that an episode holds: none is padding in every shape."""
-        return min(self.num_points, pool.points.shape[1])
+        return min(self.num_points, pool.rows)
 
-    def points_per_episode(self, pool: Pool) -> int:
+    def points_per_episode(self, pool: Pool | Embedded) -> int:
         return self.n_way * (self.k_shot + self.n_query) * self.rows(pool)
 
-    def episode(self, pool: Pool, key: PRNGKeyArray) -> Episode:
+    def episode(self, pool: Pool | Embedded, key: PRNGKeyArray) -> Episode:
         shape_key, support_key, query_key = jax.random.split(key, 3)
         shapes = self.shapes(pool, shape_key)
         return Episode(
@@ -80,23 +109,27 @@ class Sampler:
             self._examples(pool, shapes[:, self.k_shot :], query_key),
         )
 
-    def shapes(self, pool: Pool, key: PRNGKeyArray) -> Int[Array, "way shapes"]:
+    def shapes(self, pool: Pool | Embedded, key: PRNGKeyArray) -> Int[Array, "way shapes"]:
         """Distinct shapes of distinct classes. The classes' random order shuffles the labels."""
         class_key, member_key = jax.random.split(key)
         members = pool.members[_choose(class_key, pool.members[:, 0] >= 0, self.n_way)]
         chosen = _choose(member_key, members >= 0, self.k_shot + self.n_query)
         return jnp.take_along_axis(members, chosen, axis=1)
 
-    def _examples(self, pool: Pool, shapes: Int[Array, "way shots"], key: PRNGKeyArray) -> Examples:
+    def batch(self, pool: Pool, size: int, key: PRNGKeyArray) -> Examples:
+        """Shapes of equally likely classes, labelled by their class's rank in the pool."""
+        class_key, member_key, point_key = jax.random.split(key, 3)
+        sizes = (pool.members >= 0).sum(1)
+        labels = jax.random.randint(class_key, (size,), 0, (sizes > 0).sum())
+        classes = jnp.searchsorted(jnp.cumsum(sizes > 0), labels + 1)
+        shapes = pool.members[classes, jax.random.randint(member_key, (size,), 0, sizes[classes])]
+        return Examples(pool.take(shapes, self.rows(pool), point_key), labels)
+
+    def _examples(
+        self, pool: Pool | Embedded, shapes: Int[Array, "way shots"], key: PRNGKeyArray
+    ) -> Examples:
         labels = jnp.repeat(jnp.arange(self.n_way), shapes.shape[1])
-        shapes = shapes.reshape(-1, 1)
-        count = pool.num_points[shapes]
-        # Points are stored in random order, so a run of them from a random start is a random
-        # subset in random order, at no cost for sorting.
-        position = jnp.arange(self.rows(pool))
-        rows = (jax.random.randint(key, shapes.shape, 0, count) + position) % count
-        mask = position < count
-        return Examples(Clouds(pool.points[shapes, rows] * mask[..., None], mask), labels)
+        return Examples(pool.take(shapes.ravel(), self.rows(pool), key), labels)
 
 
 def _choose(key: PRNGKeyArray, allowed: Array, count: int) -> Array:

@@ -1,7 +1,10 @@
 """What a method needs of a network, and what the loop and the evaluator need of a method."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import jax
+import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 Params = Any  # any tree of arrays
@@ -10,6 +13,7 @@ Params = Any  # any tree of arrays
 class Examples(NamedTuple):
     inputs: Any  # whatever the network reads, with examples along each leaf's first axis
     labels: Int[Array, " examples"]
+    weights: Float[Array, " examples"] | None = None  # in the loss; equal by default
 
 
 class Episode(NamedTuple):
@@ -34,5 +38,26 @@ class Method(Protocol):
     def loss(self, params: Params, episode: Episode, key: PRNGKeyArray, /) -> tuple[Array, Array]:
         """One training episode's loss and accuracy."""
 
-    def classify(self, params: Params, support: Examples, queries: Any, /) -> Array:
+    def adapt(self, params: Params, support: Examples, /) -> Any:
+        """What the method learns from a support set, as a tree of arrays."""
+
+    def predict(self, params: Params, adapted: Any, queries: Any, /) -> Array:
         """Logits for each query, which depend on no other query."""
+
+
+@runtime_checkable
+class Embedding(Protocol):
+    """A method whose `adapt` and `predict` read features, which need computing only once."""
+
+    def embed(self, params: Params, inputs: Any, /) -> Float[Array, "examples width"]:
+        """Features that depend on no other example, and on no support set."""
+
+
+def assess(output: Output, examples: Examples, smoothing: float = 0.0) -> tuple[Array, Array]:
+    """The mean cross-entropy plus the penalty, and the accuracy."""
+    labels = examples.labels
+    losses = optax.softmax_cross_entropy_with_integer_labels(output.logits, labels)
+    if smoothing:
+        losses += smoothing * (-jax.nn.log_softmax(output.logits).mean(-1) - losses)
+    loss = jnp.average(losses, weights=examples.weights) + output.penalty
+    return loss, (output.logits.argmax(-1) == labels).mean()

@@ -9,11 +9,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from maml_pointnet.methods.interface import Apply, Episode, Examples, Output, Params
+from maml_pointnet.methods.interface import Apply, Episode, Examples, Params, assess
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,11 +30,13 @@ class Maml:
         support_key, query_key = jax.random.split(key)
         fast, statistics = self.inner_update(params, episode.support, support_key)
         output = self.apply(fast, episode.query.inputs, statistics, query_key)
-        correct = output.logits.argmax(-1) == episode.query.labels
-        return _cross_entropy(output, episode.query.labels), correct.mean()
+        return assess(output, episode.query)
 
-    def classify(self, params: Params, support: Examples, queries: Any) -> Array:
-        fast, statistics = self.inner_update(params, support)
+    def adapt(self, params: Params, support: Examples) -> tuple[Params, Any]:
+        return self.inner_update(params, support)
+
+    def predict(self, params: Params, adapted: tuple[Params, Any], queries: Any) -> Array:
+        fast, statistics = adapted
         return self.apply(fast, queries, statistics, None).logits
 
     @functools.partial(jax.jit, static_argnums=0)
@@ -48,7 +49,7 @@ class Maml:
             def support_loss(params: Params) -> tuple[Array, Any]:
                 step_key = None if key is None else jax.random.fold_in(key, index)
                 output = self.apply(params, support.inputs, None, step_key)
-                return _cross_entropy(output, support.labels), output.statistics
+                return assess(output, support)[0], output.statistics
 
             grads, statistics = jax.grad(support_loss, has_aux=True)(params)
             if not self.second_order:
@@ -69,8 +70,3 @@ class Maml:
         if not adapted:
             return params
         return jax.tree.map(lambda value, grad: value - self.inner_lr * grad, params, grads)
-
-
-def _cross_entropy(output: Output, labels: Array) -> Array:
-    losses = optax.softmax_cross_entropy_with_integer_labels(output.logits, labels)
-    return losses.mean() + output.penalty

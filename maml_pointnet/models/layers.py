@@ -16,6 +16,14 @@ from maml_pointnet.models.pooling import max_pool
 EPSILON = 1e-5
 
 
+def class_layer(classes: int, features: Float[Array, "clouds features"]) -> Array:
+    """A network's last layer. With no classes, the features go to a method's own head."""
+    if not classes:
+        return features
+    # From zero, the first inner step turns this layer into a comparison with class means.
+    return nn.Dense(classes, kernel_init=nn.initializers.zeros, name="logits")(features)
+
+
 class _NormalisedLayer(nn.Module):
     features: int
 

@@ -7,12 +7,12 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from maml_pointnet.models.layers import CloudLayer, PointLayer, PooledLayer
+from maml_pointnet.models.layers import CloudLayer, PointLayer, PooledLayer, class_layer
 from maml_pointnet.models.points import Points
 
 
 class PointNet(nn.Module):
-    """Maps clouds to their logits and the weighted orthogonality penalty."""
+    """Maps clouds to their logits, or with no `classes` their features, and the penalty."""
 
     classes: int
     stem: tuple[int, ...] = (64, 64)
@@ -26,7 +26,7 @@ class PointNet(nn.Module):
     @nn.compact
     def __call__(
         self, points: Float[Array, "clouds points 3"], mask: Bool[Array, "clouds points"]
-    ) -> tuple[Float[Array, "clouds classes"], Float[Array, ""]]:
+    ) -> tuple[Float[Array, "clouds outputs"], Float[Array, ""]]:
         penalty = jnp.zeros((), points.dtype)
         x = Points.of(jnp.where(mask[..., None], points, 0), mask)
         if self.tnets:
@@ -39,9 +39,7 @@ class PointNet(nn.Module):
             if self.orthogonality:
                 penalty = self.orthogonality * orthogonality_penalty(transform)
         features = Encoder(self.trunk, self.head, self.dropout, name="encoder")(x)
-        # From zero, the first inner step turns this layer into a comparison with class means.
-        logits = nn.Dense(self.classes, kernel_init=nn.initializers.zeros, name="logits")(features)
-        return logits, penalty
+        return class_layer(self.classes, features), penalty
 
 
 class Encoder(nn.Module):

@@ -1,56 +1,57 @@
-"""Evaluates a stored run, on its own test classes or on another data set."""
+"""Evaluates a stored model, on its run's test classes or on another data set."""
 
+import dataclasses
 from pathlib import Path
 
-import jax
+from jax.sharding import Mesh
 
 from data_prep.errors import UserError
-from maml_pointnet import config as configs
+from maml_pointnet import learner, model
 from maml_pointnet.data.corpus import Corpus
+from maml_pointnet.data.episodes import Sampler
 from maml_pointnet.data.splits import distinct_shapes, split_shapes
-from maml_pointnet.methods.interface import Params
 from maml_pointnet.reporting import progress
 from maml_pointnet.reporting.evaluator import Evaluator
-from maml_pointnet.reporting.results import Results, measure
-from maml_pointnet.training import checkpoints, devices
+from maml_pointnet.reporting.results import Results, is_seen, measure
+from maml_pointnet.training import devices
 from maml_pointnet.training.run_folder import RunFolder
 from maml_pointnet.training.step import Stepper
 
+_CONFIG_KEYS = {"episodes": "evaluation.test_episodes", "seed": "evaluation.seed"}
+
 
 def evaluate(
-    workdir: Path,
+    source: Path | None,
     *,
     data: Path | None = None,
     checkpoint: str = "best",
     part: str = "test",
-    n_way: int | None = None,
-    k_shot: int | None = None,
-    n_query: int | None = None,
-    num_points: int | None = None,
-    episodes: int | None = None,
-    seed: int | None = None,
+    unseen: bool = False,
+    perturb: str | None = None,
+    **settings: int | None,
 ) -> Results:
-    """Any setting left out is the run's own, so that by default this repeats its meta-test."""
-    folder = RunFolder(workdir)
-    config, record = folder.read()
-    if n_way not in (None, config.n_way):
-        raise UserError(
-            f"the model in {workdir} has a fixed number of classes, {config.n_way}. "
-            f"Leave out --n_way, or train with --config.n_way={n_way}."
-        )
-    changes = {
-        "k_shot": k_shot,
-        "n_query": n_query,
-        "num_points": num_points,
-        "evaluation.test_episodes": episodes,
-        "evaluation.seed": seed,
-    }
-    config.update_from_flattened_dict({k: v for k, v in changes.items() if v is not None})
-    configs.check(config)
+    """Measures a run folder, an exported file or, with no `source`, the bundled model.
 
+    `settings` are `n_way`, `k_shot`, `n_query`, `num_points`, `inner_steps`, `episodes` and `seed`.
+    Any left out is the model's own, so that by default this repeats a run's meta-test.
+    """
+    folder = RunFolder(source) if source and not source.is_file() else None
+    if not folder and (data is None or checkpoint != "best"):
+        raise UserError(
+            "without a run folder there are no test classes and no other checkpoints. "
+            "Name a data set with --data, or a run with --workdir."
+        )
     mesh = devices.task_mesh()
+    trained = model.load(source, checkpoint)
+    if folder and checkpoint == "initial":
+        trained = _untrained(trained, folder, mesh)
+    config = trained.config_for(
+        {_CONFIG_KEYS.get(key, key): value for key, value in settings.items() if value is not None}
+    )
+
     if data is None:
-        corpus = _training_corpus(config.data, record["data"], mesh)
+        assert folder
+        corpus = _training_corpus(folder, mesh)
         shapes = getattr(split_shapes(config.split, corpus.data), part)
         title = f"the {part} part of split {config.split}"
         if not shapes.any():
@@ -58,21 +59,22 @@ def evaluate(
     else:
         corpus = Corpus(data, mesh)
         shapes, title = distinct_shapes(corpus.data), str(data)
-    stepper = Stepper(config, mesh)
-    stepper.sampler.check(corpus.data, shapes, title)
+    if unseen:
+        shapes &= ~is_seen(corpus.data.class_names, trained.train_classes)[corpus.data.label]
+    sampler = Sampler(config.n_way, config.k_shot, config.n_query, config.num_points)
+    sampler.check(corpus.data, shapes, title)
 
-    params, checkpoint, step = _load(folder, checkpoint, stepper)
     progress.say(f"Evaluating on {devices.describe(mesh)}")
-    evaluator = Evaluator(stepper.method, stepper.sampler, mesh, config.evaluation.seed)
-    episodes = config.evaluation.test_episodes
-    results = measure(evaluator, params, corpus, shapes, episodes, record["train_classes"])
-    origin = {"split": config.split, "part": None if data else part, "checkpoint": checkpoint}
-    return results | {"workdir": str(workdir), **origin, "step": step}
+    evaluator = Evaluator(learner.build(config)[1], sampler, mesh, config.evaluation.seed)
+    trained = dataclasses.replace(trained, config=config)
+    return measure(evaluator, trained, corpus, shapes, perturb) | {"part": None if data else part}
 
 
-def _training_corpus(path: str, identity: dict[str, str], mesh: jax.sharding.Mesh) -> Corpus:
+def _training_corpus(folder: RunFolder, mesh: Mesh) -> Corpus:
+    config, record = folder.read()
+    identity = record["data"]
     # The config's path may be relative to a folder that we are not in, or that has moved.
-    corpus = Corpus(identity["path"] if Path(identity["path"]).exists() else path, mesh)
+    corpus = Corpus(identity["path"] if Path(identity["path"]).exists() else config.data, mesh)
     if corpus.identity["crc32"] != identity["crc32"]:
         raise UserError(
             f"{corpus.path} has changed since training, so its split may have too. "
@@ -81,13 +83,13 @@ def _training_corpus(path: str, identity: dict[str, str], mesh: jax.sharding.Mes
     return corpus
 
 
-def _load(folder: RunFolder, name: str, stepper: Stepper) -> tuple[Params, str, int]:
-    if name == "initial":
-        return stepper.initial_state().params, name, 0
-    if not folder.checkpoint(name).exists():
-        name = "latest"  # a run has no best checkpoint until its first validation
-    if not folder.checkpoint(name).exists():
-        raise UserError(f"{folder.path} has no checkpoint yet. Train it first.")
-    like = {"params": jax.eval_shape(stepper.initial_state).params}
-    tree, notes = checkpoints.load(folder.checkpoint(name), like)
-    return tree["params"], name, notes["step"]
+def _untrained(trained: model.Model, folder: RunFolder, mesh: Mesh) -> model.Model:
+    """The model as it was at step 0."""
+    config = trained.config
+    stepper = Stepper(config, len(trained.train_classes), mesh)
+    state = stepper.initial_state()
+    if not learner.has_fixed_classes(config):
+        corpus = _training_corpus(folder, mesh)
+        state = stepper.measured(state, corpus.pool(split_shapes(config.split, corpus.data).train))
+    name, params = f"{folder.path} (untrained)", devices.copy_to_host(state.params)
+    return model.Model(name, config, params, trained.train_classes, 0, config.temperature)

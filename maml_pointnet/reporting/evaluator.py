@@ -1,34 +1,18 @@
-"""The one evaluator: any method's accuracy on episodes that a seed fixes."""
+"""The one evaluator: any method's logits on episodes that a seed fixes."""
 
-import math
-from typing import NamedTuple
+from typing import cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh
 from jaxtyping import Array
 
 from data_prep.errors import UserError
-from maml_pointnet.data.episodes import Pool, Sampler
-from maml_pointnet.methods.interface import Method, Params
+from maml_pointnet.data.episodes import Embedded, Pool, Sampler
+from maml_pointnet.methods.interface import Embedding, Method, Params
 from maml_pointnet.reporting import progress
+from maml_pointnet.reporting.metrics import Logits
 from maml_pointnet.training import devices
-
-
-class Score(NamedTuple):
-    accuracy: float
-    ci95: float | None  # the half-width over episodes; one episode has none
-
-    @classmethod
-    def of(cls, accuracies: np.ndarray) -> "Score":
-        count = len(accuracies)
-        ci95 = 1.96 * float(accuracies.std(ddof=1)) / math.sqrt(count) if count > 1 else None
-        return cls(float(accuracies.mean()), ci95)
-
-    def __str__(self) -> str:
-        return f"{self.accuracy:.1%}" + ("" if self.ci95 is None else f" ± {100 * self.ci95:.1f}")
 
 
 class Evaluator:
@@ -39,42 +23,44 @@ class Evaluator:
         self.seed = seed
         self._method = method
         self._mesh = mesh
-        self._block = jax.jit(
-            jax.shard_map(
-                self._on_device,
-                mesh=mesh,
-                in_specs=PartitionSpec(),
-                out_specs=PartitionSpec(),
-                check_vma=False,
-            )
-        )
+        self._episodes = devices.Spread(self._episode_logits, mesh)
+        self._features = devices.Spread(self._shape_features, mesh)
 
-    def accuracies(self, params: Params, pool: Pool, episodes: int, title: str) -> np.ndarray:
-        """The share of queries that each episode gets right."""
-        size = self._mesh.size * self._chunk(pool)
-        correct: list[np.ndarray] = []
+    def logits(self, params: Params, pool: Pool | Embedded, episodes: int, title: str) -> Logits:
+        pool = self.embedded(params, pool)
+        points = self.sampler.points_per_episode(pool)
         with progress.bar(title, episodes, "episode", leave=False) as bar:
-            blocks = (self._block(params, pool, np.int32(n)) for n in range(0, episodes, size))
-            for block in devices.fetch_late(blocks, self._mesh):
-                correct.extend(block[: episodes - len(correct)])
-                bar.update(len(correct) - bar.n)
-        if np.isnan(correct).any():
+            logits = self._episodes(params, pool, count=episodes, points=points, done=bar.update)
+        if not np.isfinite(logits).all():
             raise UserError(
                 "the model's outputs are not finite. Train again with a lower inner_lr or meta_lr."
             )
-        return np.array(correct, np.float64) / (self.sampler.n_way * self.sampler.n_query)
+        return logits
 
-    def _chunk(self, pool: Pool) -> int:
-        return devices.tasks_at_once(self._mesh, self.sampler.points_per_episode(pool))
+    def embedded(self, params: Params, pool: Pool | Embedded) -> Pool | Embedded:
+        """The pool's features, for a method that has any: a shape recurs in many episodes."""
+        if isinstance(pool, Embedded) or not isinstance(self._method, Embedding):
+            return pool
+        members = devices.copy_to_host(pool.members)
+        shapes = members[members >= 0]
+        members[members >= 0] = np.arange(len(shapes))
+        with progress.bar("embed", len(shapes), "shape", leave=False) as bar:
+            # Of one length for every pool of a data set, so that one compiled program serves all.
+            padded = np.resize(shapes, members.size)
+            count, points = len(shapes), self.sampler.rows(pool)
+            features = self._features(
+                params, pool, padded, count=count, points=points, done=bar.update
+            )
+        return devices.replicate(Embedded(features, members), self._mesh)
 
-    def _on_device(self, params: Params, pool: Pool, start: Array) -> Array:
-        def count_correct(index: Array) -> Array:
-            key = jax.random.fold_in(jax.random.key(self.seed), index)
-            support, query = self.sampler.episode(pool, key)
-            logits = self._method.classify(params, support, query.inputs)
-            correct = (logits.argmax(-1) == query.labels).sum()
-            return jnp.where(jnp.isfinite(logits).all(), correct, jnp.nan)
+    def _key(self, index: Array) -> Array:
+        return jax.random.fold_in(jax.random.key(self.seed), index)
 
-        chunk = self._chunk(pool)
-        indices = start + chunk * lax.axis_index(devices.AXIS) + jnp.arange(chunk)
-        return lax.all_gather(devices.map_tasks(count_correct, indices), devices.AXIS, tiled=True)
+    def _shape_features(self, params: Params, pool: Pool, shapes: Array, index: Array) -> Array:
+        shape = shapes.at[index].get(mode="clip")
+        cloud = pool.take(shape[None], self.sampler.rows(pool), self._key(shape))
+        return cast(Embedding, self._method).embed(params, cloud)[0]
+
+    def _episode_logits(self, params: Params, pool: Pool | Embedded, index: Array) -> Array:
+        support, query = self.sampler.episode(pool, self._key(index))
+        return self._method.predict(params, self._method.adapt(params, support), query.inputs)

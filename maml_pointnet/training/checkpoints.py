@@ -32,13 +32,17 @@ def load(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:
         return value
 
     try:
-        with path.open("rb") as stream, np.load(stream) as file:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
             return jax.tree.map_with_path(read, like), json.loads(str(file[_NOTES]))
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         raise UserError(
-            f"{path} is damaged, or does not fit the run's config.json ({error}). "
+            f"{path} is damaged, is not a model, or does not fit its config ({error}). "
             "Restore it from a copy, or train again in another --workdir."
         ) from error
+
+
+def notes(path: Path) -> dict[str, Any]:
+    return load(path, None)[1]
 
 
 def _name(key: Any) -> str:

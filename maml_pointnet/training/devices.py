@@ -1,11 +1,14 @@
 """Where the work runs: the devices of every host, as one mesh over which tasks are divided."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
@@ -47,6 +50,38 @@ def map_tasks(function: Callable[[Array], Any], tasks: Array) -> Any:
     if len(tasks) == 1:
         return jax.tree.map(lambda value: value[None], function(tasks[0]))
     return jax.vmap(function)(tasks)
+
+
+class Spread:
+    """`function(*arguments, index)` for a range of indices, divided among the devices."""
+
+    def __init__(self, function: Callable[..., Any], mesh: Mesh) -> None:
+        def block(chunk: int, start: Array, arguments: tuple) -> Any:
+            def on_device(start: Array, arguments: tuple) -> Any:
+                indices = start + chunk * lax.axis_index(AXIS) + jnp.arange(chunk)
+                results = map_tasks(functools.partial(function, *arguments), indices)
+                return lax.all_gather(results, AXIS, tiled=True)
+
+            whole = PartitionSpec()
+            return jax.shard_map(
+                on_device, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
+            )(start, arguments)
+
+        self._block = jax.jit(block, static_argnums=0)
+        self._mesh = mesh
+
+    def __call__(
+        self, *arguments: Any, count: int, points: int, done: Callable[[int], Any] = int
+    ) -> Any:
+        """The results, stacked on the host. An index holds `points`; `done` hears of progress."""
+        chunk = min(tasks_at_once(self._mesh, points), -(-count // self._mesh.size))
+        starts = range(0, count, chunk * self._mesh.size)
+        blocks = (self._block(chunk, np.int32(start), arguments) for start in starts)
+        results = []
+        for start, block in zip(starts, fetch_late(blocks, self._mesh), strict=True):
+            results.append(block)
+            done(min(starts.step, count - start))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 def from_all_hosts(value: int) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maml_pointnet.methods.interface import Params
-from maml_pointnet.reporting.evaluator import Score
+from maml_pointnet.reporting.metrics import Score
 from maml_pointnet.training import checkpoints, devices, metrics_log
 from maml_pointnet.training.metrics_log import Line, MetricsLog
 from maml_pointnet.training.run_folder import RunFolder
@@ -17,6 +17,7 @@ class Best(NamedTuple):
     params: Params
     step: int
     validation_accuracy: float | None
+    temperature: float
 
 
 class Journal:
@@ -90,15 +91,21 @@ class Journal:
         last = self._lines[-1] if self._lines else {}
         return last.get("step") == self.step and "validation_accuracy" in last and bool(self.best)
 
-    def log_validation(self, params: Params, score: Score | None) -> None:
-        """Logs this step and keeps `params` if they are the best yet, or have no score."""
+    def log_validation(
+        self, params: Params, score: Score | None, temperature: float, since: int
+    ) -> None:
+        """Logs this step, and keeps `params` if unscored or the best after step `since`."""
         self._wait_for_save()  # the best checkpoint is never ahead of the latest
         accuracy, ci95 = score or (None, None)
-        to_beat = self.best and self.best.validation_accuracy
+        to_beat = self.best.validation_accuracy if self.best and self.best.step > since else None
         if accuracy is None or to_beat is None or accuracy > to_beat:
-            self.best = Best(devices.copy_to_host(params), self.step, accuracy)
+            self.best = Best(devices.copy_to_host(params), self.step, accuracy, temperature)
             if self._log:
-                notes = {"step": self.step, "validation_accuracy": accuracy}
+                notes = {
+                    "step": self.step,
+                    "validation_accuracy": accuracy,
+                    "temperature": temperature,
+                }
                 checkpoints.save(
                     self._folder.checkpoint("best"), {"params": self.best.params}, notes
                 )

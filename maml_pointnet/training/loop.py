@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
 from maml_pointnet.data.episodes import Pool
-from maml_pointnet.reporting import progress
-from maml_pointnet.reporting.evaluator import Evaluator, Score
+from maml_pointnet.reporting import metrics, progress
+from maml_pointnet.reporting.evaluator import Evaluator
 from maml_pointnet.training import devices, interrupts
 from maml_pointnet.training.journal import Journal
 from maml_pointnet.training.step import Program, Report, Stepper
@@ -33,10 +33,12 @@ class Loop:
         self._journal = journal
         self._training = training
         self._validation = validation
-        self._programs: dict[int, Program] = {}
+        self._programs: dict[tuple[bool, int], Program] = {}
         if journal.resumed is None:
             self._state = stepper.initial_state()
-            journal.save(self._state)
+            # Saving means measuring the backbone, which is wasted if it is about to be trained.
+            if not (config.steps and config.pretrain.steps):
+                self._save()
         else:
             self._state = devices.replicate(journal.resumed, stepper.mesh)
 
@@ -48,29 +50,44 @@ class Loop:
             while journal.step < config.steps:
                 intervals = (config.eval_every, config.checkpoint_every)
                 pause = min(config.steps, *((journal.step // n + 1) * n for n in intervals))
+                if self._is_pretraining():
+                    pause = min(pause, config.pretrain.steps)
                 self._compile(pause - journal.step)
                 with interrupts.deferred() as stop:
                     self._train_until(pause, stop)
-                    journal.save(self._state)
+                    self._save()
                     if any(devices.from_all_hosts(stop.is_set())):
                         raise KeyboardInterrupt
                 self._validate_if_due()
+
+    def _is_pretraining(self) -> bool:
+        return bool(self._journal.step < self._config.pretrain.steps)
+
+    def _save(self) -> None:
+        if self._journal.step <= self._config.pretrain.steps:
+            self._state = self._stepper.measured(self._state, self._training)
+        self._journal.save(self._state)
 
     def _bursts(self, steps: int) -> list[int]:
         size = devices.steps_at_once(self._stepper.mesh)
         return [size] * (steps // size) + [1] * (steps % size)
 
     def _compile(self, steps: int) -> None:
-        for size in sorted(set(self._bursts(steps)) - self._programs.keys()):
-            self._programs[size] = self._stepper.compile(self._state, self._training, size)
-            self._bar.unpause()
+        pretraining = self._is_pretraining()
+        for size in sorted(set(self._bursts(steps))):
+            if (pretraining, size) not in self._programs:
+                program = self._stepper.compile(self._state, self._training, size, pretraining)
+                self._programs[pretraining, size] = program
+                self._bar.unpause()
 
     def _train_until(self, pause: int, stop: Event) -> None:
+        pretraining = self._is_pretraining()
+
         def dispatch() -> Iterator[tuple[jax.Array, ...]]:
             for size in self._bursts(pause - self._journal.step):
                 if any(devices.from_all_hosts(stop.is_set())):
                     return
-                self._state, report = self._programs[size](self._state, self._training)
+                self._state, report = self._programs[pretraining, size](self._state, self._training)
                 yield report
 
         clock = time.perf_counter()
@@ -100,13 +117,13 @@ class Loop:
         journal = self._journal
         if not self._validation_is_due() or journal.is_validated():
             return
-        score = None
+        score, temperature = None, self._config.temperature
         if self._validation is not None:
             episodes = self._config.evaluation.validation_episodes
-            score = Score.of(
-                self._evaluator.accuracies(
-                    self._state.params, self._validation, episodes, "validate"
-                )
-            )
+            params = self._state.params
+            logits = self._evaluator.logits(params, self._validation, episodes, "validate")
+            score = metrics.Score.of(metrics.accuracies(logits))
+            temperature = metrics.best_temperature(logits)
             progress.say(f"step {journal.step}: validation accuracy {score}")
-        journal.log_validation(self._state.params, score)
+        # A checkpoint from pre-training only stands in until there is a later one.
+        journal.log_validation(self._state.params, score, temperature, self._config.pretrain.steps)

@@ -12,6 +12,7 @@ from data_prep.errors import UserError
 from maml_pointnet import config as configs
 from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.splits import class_names, split_shapes
+from maml_pointnet.model import Model
 from maml_pointnet.reporting import progress
 from maml_pointnet.reporting.evaluator import Evaluator
 from maml_pointnet.reporting.results import Results, measure
@@ -31,18 +32,18 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
     mesh = devices.task_mesh()
     corpus = Corpus(config.data, mesh)
     split = split_shapes(config.split, corpus.data)
-    stepper = Stepper(config, mesh, cache)
+    train_classes = class_names(corpus.data, split.train)
+    stepper = Stepper(config, len(train_classes), mesh, cache)
     for part, shapes in split._asdict().items():
         if part == "train" or shapes.any():
             stepper.sampler.check(corpus.data, shapes, f"the {part} part of split {config.split}")
-    train_classes = class_names(corpus.data, split.train)
     folder = RunFolder(workdir)
 
     with folder.locked() if devices.is_writer() else contextlib.nullcontext():
         folder.check_compatible(config, corpus.identity)
         if results := folder.finished_results(config.steps):
             progress.say(f"{workdir} is finished. Raise --config.steps to train on.")
-            return results | {"workdir": str(workdir)}
+            return results | {"model": folder.describe("best")}
         journal = Journal(folder, jax.eval_shape(stepper.initial_state))
         if journal.step > config.steps:
             raise UserError(
@@ -64,19 +65,14 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
                     config, stepper, evaluator, journal, corpus.pool(split.train), validation
                 ).run()
             assert journal.best
-            episodes = config.evaluation.test_episodes
-            results = measure(
-                evaluator, journal.best.params, corpus, split.test, episodes, train_classes
-            )
+            params, step, validation_accuracy, temperature = journal.best
+            best = Model(folder.describe("best"), config, params, train_classes, step, temperature)
+            results = measure(evaluator, best, corpus, split.test)
         except KeyboardInterrupt:
             progress.say(f"Stopped at step {journal.step}. The same command resumes the run.")
             raise
         results |= {
-            "workdir": str(workdir),
-            "split": config.split,
-            "checkpoint": "best",
-            "step": journal.best.step,
-            "validation_accuracy": journal.best.validation_accuracy,
+            "validation_accuracy": validation_accuracy,
             "steps": config.steps,
             "seconds": journal.seconds,
         }

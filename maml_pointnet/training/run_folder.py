@@ -38,6 +38,9 @@ class RunFolder:
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.npz"
 
+    def describe(self, checkpoint: str) -> str:
+        return f"{self.path} ({checkpoint} checkpoint)"
+
     def read(self) -> tuple[ConfigDict, dict[str, Any]]:
         """The run's config, and its record of the data and the training classes."""
         if not self._started():

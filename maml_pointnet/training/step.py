@@ -1,4 +1,4 @@
-"""The compiled training step: sample tasks, take the meta-gradient, update with Adam."""
+"""The compiled training step: sample tasks, take the gradient, update with Adam."""
 
 import functools
 from collections.abc import Callable
@@ -17,9 +17,11 @@ from maml_pointnet import config as configs
 from maml_pointnet import learner
 from maml_pointnet.data.augment import Augmentation
 from maml_pointnet.data.episodes import Pool, Sampler
-from maml_pointnet.methods.interface import Episode, Params
+from maml_pointnet.data.tasks import Tasks
+from maml_pointnet.methods.interface import Params
 from maml_pointnet.training import devices, programs
 from maml_pointnet.training.meta_gradient import meta_gradient
+from maml_pointnet.training.pretrainer import Pretrainer
 
 
 class State(NamedTuple):
@@ -27,7 +29,7 @@ class State(NamedTuple):
 
     step: Array
     params: Params
-    optimizer: optax.OptState
+    optimizers: dict[str, optax.OptState]  # by stage
 
 
 class Report(NamedTuple):
@@ -36,28 +38,49 @@ class Report(NamedTuple):
     gradient_norm: Array
 
 
+class Stage(NamedTuple):
+    task_loss: Callable[[Params, Pool, PRNGKeyArray], tuple[Array, Array]]
+    optimizer: optax.GradientTransformation
+    names: tuple[str, ...] | None = None  # the parameters that it trains, if not all
+
+    def trained(self, params: Params) -> Params:
+        return {name: params[name] for name in self.names or params}
+
+
 # Returns the new state, and each field of `Report` with an entry for each step.
 Program = Callable[[State, Pool], tuple[State, tuple[Array, ...]]]
 
 
 class Stepper:
-    def __init__(self, config: ConfigDict, mesh: Mesh, cache: Path | None = None) -> None:
-        self.network, self.method = learner.build(config)
+    def __init__(
+        self, config: ConfigDict, train_classes: int, mesh: Mesh, cache: Path | None = None
+    ) -> None:
+        network, self.method = learner.build(config)
         self.sampler = Sampler(config.n_way, config.k_shot, config.n_query, config.num_points)
-        self._config = config
-        self._cache = cache
         self.mesh = mesh
-        self._augment = Augmentation(**config.augment)
+        self._config = config
+        self._train_classes = train_classes
+        self._cache = cache
+        self._tasks = Tasks(self.sampler, Augmentation(**config.augment))
+
         clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
-        self._optimizer = optax.chain(clip, optax.adam(config.meta_lr))
+        meta = Stage(self._meta_loss, optax.chain(clip, optax.adam(config.meta_lr)))
+        self._stages, self._pretrainer = {"meta": meta}, None
+        if not learner.has_fixed_classes(config):
+            self._pretrainer = first = Pretrainer(config, network.apply, self._tasks, mesh)
+            self._stages = {
+                "pretrain": Stage(first.loss, first.optimizer(), ("backbone", "classes")),
+                "meta": meta._replace(names=("head",)),
+            }
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self.initial_state = jax.jit(self._initial_state, out_shardings=self._everywhere)
 
-    def compile(self, state: State, pool: Pool, steps: int) -> Program:
+    def compile(self, state: State, pool: Pool, steps: int, pretraining: bool = False) -> Program:
         """A program that runs `steps` steps with no word from the host, and reports on each."""
+        stage = "pretrain" if pretraining else "meta"
 
         def advance(state: State, pool: Pool) -> tuple[State, Report]:
-            return lax.scan(functools.partial(self._step, pool), state, length=steps)
+            return lax.scan(functools.partial(self._step, stage, pool), state, length=steps)
 
         settings = self._config.to_dict() | dict.fromkeys(configs.BOOKKEEPING)
         return programs.compile_update(
@@ -65,40 +88,49 @@ class Stepper:
             state,
             pool,
             sharding=self._everywhere,
-            settings=(settings, steps),
+            settings=(settings, stage, steps),
             cache=self._cache,
         )
+
+    def measured(self, state: State, pool: Pool) -> State:
+        """Brings what depends on a pre-trained backbone up to date with it."""
+        if self._pretrainer is None:
+            return state
+        return state._replace(params=self._pretrainer.measured(state.params, pool))
 
     def _keys(self) -> PRNGKeyArray:
         """One key for the initial parameters and one for the tasks."""
         return jax.random.split(jax.random.key(self._config.seed))
 
     def _initial_state(self) -> State:
-        params = self.network.init(self._keys()[0])
-        return State(jnp.zeros((), jnp.int32), params, self._optimizer.init(params))
+        params = learner.initial_params(self._config, self._train_classes, self._keys()[0])
+        optimizers = {
+            name: stage.optimizer.init(stage.trained(params))
+            for name, stage in self._stages.items()
+        }
+        return State(jnp.zeros((), jnp.int32), params, optimizers)
 
-    def _step(self, pool: Pool, state: State, _: None) -> tuple[State, Report]:
+    def _step(self, name: str, pool: Pool, state: State, _: None) -> tuple[State, Report]:
+        stage = self._stages[name]
+
+        def task_loss(trained: Params, data: tuple, task: Array) -> tuple[Array, Array]:
+            params, pool, step_key = data
+            return stage.task_loss(params | trained, pool, jax.random.fold_in(step_key, task))
+
+        trained = stage.trained(state.params)
         grads, loss, accuracy = meta_gradient(
-            self._task_loss,
-            state.params,
-            (pool, jax.random.fold_in(self._keys()[1], state.step)),
+            task_loss,
+            trained,
+            (state.params, pool, jax.random.fold_in(self._keys()[1], state.step)),
             tasks=self._config.meta_batch,
             chunk=self._config.task_chunk
             or devices.tasks_at_once(self.mesh, self.sampler.points_per_episode(pool)),
             mesh=self.mesh,
         )
-        updates, optimizer = self._optimizer.update(grads, state.optimizer, state.params)
-        params = optax.apply_updates(state.params, updates)
+        updates, optimizer = stage.optimizer.update(grads, state.optimizers[name], trained)
+        params = state.params | optax.apply_updates(trained, updates)
         report = Report(loss, accuracy, optax.tree.norm(grads))
-        return State(state.step + 1, params, optimizer), report
+        return State(state.step + 1, params, state.optimizers | {name: optimizer}), report
 
-    def _task_loss(
-        self, params: Params, data: tuple[Pool, PRNGKeyArray], task: Array
-    ) -> tuple[Array, Array]:
-        pool, step_key = data
-        episode_key, loss_key, *keys = jax.random.split(jax.random.fold_in(step_key, task), 4)
-        support, query = (
-            part._replace(inputs=self._augment(part.inputs, key))
-            for part, key in zip(self.sampler.episode(pool, episode_key), keys, strict=True)
-        )
-        return self.method.loss(params, Episode(support, query), loss_key)
+    def _meta_loss(self, params: Params, pool: Pool, key: PRNGKeyArray) -> tuple[Array, Array]:
+        return self.method.loss(params, *self._tasks.episode(pool, key))

@@ -91,3 +91,33 @@ def test_augmentations_do_what_they_say():
     turns = (turned[..., :2] @ [1, 1j]) / (real[..., :2] @ [1, 1j])
     np.testing.assert_allclose(turns, np.exp(1j * np.angle(turns[:, :1])) + 0 * turns, atol=1e-4)
     assert abs(turns.mean()) < 0.2
+
+
+def test_thinning_and_cutting_keep_real_points_first():
+    points = np.random.default_rng(0).normal(size=(300, 100, 3)).astype(np.float32)
+    points[:, 80:] = 0
+    clouds, key = Clouds(points, points.any(-1)), jax.random.key(0)
+
+    thin, mask = jax.device_get(Augmentation(thin=0.75)(clouds, key))
+    np.testing.assert_array_equal(thin, points * mask[..., None])
+    assert 20 <= mask.sum(1).min() <= 22 and 78 <= mask.sum(1).max() <= 80
+
+    half, mask = jax.device_get(Augmentation(cut=1.0)(clouds, key))
+    np.testing.assert_array_equal(mask, np.arange(100) < mask.sum(1, keepdims=True))
+    assert mask.sum(1).mean() == pytest.approx(40, abs=1)
+    np.testing.assert_allclose(half.sum(1), 0, atol=1e-4)
+    np.testing.assert_allclose(np.linalg.norm(half, axis=2).max(1), 1, rtol=1e-5)
+    # Half of a round Gaussian has 1 - 2/pi of its variance across the cut.
+    spreads = np.linalg.eigvalsh(half.mT @ half)
+    assert np.median(spreads[:, 0] / spreads[:, 1:].mean(1)) == pytest.approx(0.35, abs=0.05)
+
+
+def test_a_batch_draws_the_pools_classes_equally_and_no_other_shape():
+    allowed = np.isin(LABEL, [1, 2, 5])
+    pool = jax.device_put(Pool(POINTS, COUNT, member_table(DATA, allowed)))
+    clouds, labels, _ = jax.device_get(SAMPLER.batch(pool, 2000, jax.random.key(0)))
+
+    shapes = clouds.points[:, 0, 0].astype(int) - 1
+    assert set(shapes) == set(np.flatnonzero(allowed))
+    np.testing.assert_array_equal(np.array([1, 2, 5])[labels], LABEL[shapes])
+    assert chisquare(np.bincount(labels)).pvalue > 0.001

@@ -12,7 +12,8 @@ from tests import reference
 
 NETWORK = Network(PointNet(3, stem=(6, 5), trunk=(6, 7, 16), head=(9, 8), dropout=0.3))
 PARAMS = reference.awkward_params(NETWORK)
-classify = jax.jit(Maml(NETWORK.apply, 0.05).classify)
+MAML = Maml(NETWORK.apply, 0.05)
+classify = jax.jit(lambda p, support, queries: MAML.predict(p, MAML.adapt(p, support), queries))
 seeds = st.integers(0, 2**32 - 1)
 
 

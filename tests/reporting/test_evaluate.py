@@ -8,14 +8,17 @@ from sklearn.neighbors import NearestCentroid
 from data_prep import store
 from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.episodes import Sampler
-from maml_pointnet.reporting.evaluator import Evaluator, Score
+from maml_pointnet.reporting.evaluator import Evaluator
+from maml_pointnet.reporting.metrics import Score, accuracies
 from maml_pointnet.training import devices
 from tests.commands import results
 
 
 class NearestExtent:
-    def classify(self, params, support, queries):
-        means = support.inputs.points.max(1).reshape(3, 2, 3).mean(1)
+    def adapt(self, params, support):
+        return support.inputs.points.max(1).reshape(3, 2, 3).mean(1)
+
+    def predict(self, params, means, queries):
         return -jnp.square(queries.points.max(1)[:, None] - means).sum(-1)
 
 
@@ -24,7 +27,7 @@ def test_accuracies_agree_with_scikit_learn(project):
     corpus = Corpus(project.data, mesh)
     pool = corpus.pool(corpus.data.label < 9)
 
-    found = Evaluator(NearestExtent(), sampler, mesh, 5).accuracies({}, pool, 20, "test")
+    found = accuracies(Evaluator(NearestExtent(), sampler, mesh, 5).logits({}, pool, 20, "test"))
 
     expected = []
     for index in range(20):

@@ -1,0 +1,218 @@
+"""Trains and measures every figure of docs/accuracy.md: python -m benchmarks.accuracy
+
+It needs data/modelnet40.h5 and data/shapenet.h5, resumes its runs, and prints Markdown tables.
+"""
+
+import dataclasses
+import functools
+import itertools
+import math
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from absl import flags
+
+from data_prep.errors import UserError, run_command
+from maml_pointnet import launch, learner, model
+from maml_pointnet.data.augment import perturbed
+from maml_pointnet.data.corpus import Corpus
+from maml_pointnet.data.episodes import Sampler
+from maml_pointnet.data.splits import distinct_shapes, split_shapes
+from maml_pointnet.methods.whitening import Whitening
+from maml_pointnet.prediction.familiarity import Familiarity
+from maml_pointnet.reporting import metrics
+from maml_pointnet.reporting.evaluator import Evaluator
+from maml_pointnet.reporting.metrics import Score
+from maml_pointnet.reporting.results import is_seen
+from maml_pointnet.training import devices
+
+FLAGS = flags.FLAGS
+SECTIONS = ("paper", "published", "robustness", "ablation", "bundled")
+_THREE_CELLS = ((3, 3), (5, 1), (5, 5))
+_QUERIES = 15
+
+
+@functools.cache
+def corpus(name: str) -> Corpus:
+    return Corpus(Path("data", f"{name}.h5"), devices.task_mesh())
+
+
+@functools.cache
+def trained(name: str, split: str, *changes: str) -> model.Model:
+    workdir = Path(FLAGS.workdir, name)
+    command = [sys.executable, "-m", "maml_pointnet.train", "--config=configs/fast.py"]
+    settings = [f"--config.{change}" for change in (f"split={split}", *changes)]
+    if subprocess.run([*command, f"--workdir={workdir}", *settings], stdout=sys.stderr).returncode:
+        raise UserError(f"the run in {workdir} failed.")
+    return model.load(workdir)
+
+
+class Trial:
+    """A model on one pool of shapes, which is embedded once for all the tasks tried on it."""
+
+    def __init__(
+        self,
+        trained: model.Model,
+        data: Corpus,
+        shapes: np.ndarray,
+        perturb: str = "",
+        **fixed: int,
+    ) -> None:
+        self.model, self._fixed, self._mesh = trained, fixed, data.mesh
+        self._params = devices.replicate(trained.params, data.mesh)
+        pool = perturbed(data.pool(shapes), perturb, 0) if perturb else data.pool(shapes)
+        self.pool = self._evaluator().embedded(self._params, pool)
+
+    @classmethod
+    def on_test_classes(cls, trained: model.Model, **options: Any) -> "Trial":
+        data = corpus("modelnet40")
+        return cls(trained, data, split_shapes(trained.config.split, data.data).test, **options)
+
+    def logits(self, way: int, shot: int, episodes: int = 600, **changes: int) -> metrics.Logits:
+        evaluator = self._evaluator(n_way=way, k_shot=shot, **{"n_query": _QUERIES} | changes)
+        return evaluator.logits(self._params, self.pool, episodes, f"{way}×{shot}")
+
+    def accuracies(self, *cell: int, **changes: int) -> np.ndarray:
+        return metrics.accuracies(self.logits(*cell, **changes))
+
+    def _evaluator(self, **changes: int) -> Evaluator:
+        config = self.model.config_for(self._fixed | changes)
+        sampler = Sampler(config.n_way, config.k_shot, config.n_query, config.num_points)
+        return Evaluator(learner.build(config)[1], sampler, self._mesh, seed=0)
+
+
+@functools.cache
+def fold(split: str) -> Trial:
+    return Trial.on_test_classes(trained(split.replace(":", "_"), split))
+
+
+def paper() -> None:
+    folds = [fold(f"paper:{index}") for index in range(5)]
+    _header("task", "mean", *(trial.model.config.split for trial in folds))
+    for cell in itertools.product((3, 5), (1, 2, 3, 5, 7)):
+        _folds_row("{}×{}".format(*cell), [trial.accuracies(*cell) for trial in folds])
+    for cell in ((5, 1), (5, 5)):
+        gains = [
+            trial.accuracies(*cell) - trial.accuracies(*cell, inner_steps=0) for trial in folds
+        ]
+        _folds_row("gain from the inner steps, {}×{}".format(*cell), gains, digits=2)
+    _row("temperature", "", *(str(trial.model.temperature) for trial in folds))
+
+
+def published() -> None:
+    folds = [fold(f"cv4:{index}") for index in range(4)]
+    _header("task", "mean", *(trial.model.config.split for trial in folds))
+    for shot in (1, 5):
+        _folds_row(f"5×{shot}", [trial.accuracies(5, shot, 700, n_query=10) for trial in folds])
+    trial = Trial.on_test_classes(trained("modelnet40-fs", "modelnet40-fs"), num_points=512)
+    _header("", "5×1", "5×5")
+    _row("modelnet40-fs", *(_mean([trial.accuracies(5, shot, 700)]) for shot in (1, 5)))
+
+
+def robustness() -> None:
+    clean = fold("paper:0")
+    before = [clean.accuracies(*cell) for cell in _THREE_CELLS]
+    _header("loss from", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
+    changes: dict[str, dict] = {name: {"perturb": name} for name in ("heading", "noise", "half")}
+    for name, options in (changes | {"256 points": {"num_points": 256}}).items():
+        trial = Trial.on_test_classes(clean.model, **options)
+        after = [trial.accuracies(*cell) for cell in _THREE_CELLS]
+        _row(name, *(_mean([old - new]) for old, new in zip(before, after, strict=True)))
+
+
+def ablation() -> None:
+    def unwhitened(trained: model.Model) -> model.Model:
+        centre, directions = trained.params["whitening"]
+        params = trained.params | {"whitening": Whitening(centre, 0 * directions)}
+        return dataclasses.replace(trained, params=params)
+
+    full = fold("paper:0").model
+    untrained = trained("untrained", "paper:0", "steps=0")
+    episodic = ("pretrain.loss=episodes", "n_way=8", "inner_steps=0", "pretrain.lr=0.01")
+    protonet = trained("protonet", "paper:0", *episodic, f"steps={full.config.pretrain.steps}")
+    rows = {
+        "untrained features": (unwhitened(untrained), 0),
+        "untrained features, whitened": (untrained, 0),
+        "ProtoNet": (unwhitened(protonet), 0),
+        "ProtoNet, whitened": (protonet, 0),
+        "pre-training alone": (unwhitened(full), 0),
+        "pre-training, whitened": (full, 0),
+        "the full method": (full, full.config.inner_steps),
+    }
+    _header("", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
+    for name, (variant, steps) in rows.items():
+        trial = fold("paper:0") if variant is full else Trial.on_test_classes(variant)
+        _row(name, *(_mean([trial.accuracies(*c, inner_steps=steps)]) for c in _THREE_CELLS))
+
+
+def bundled() -> None:
+    shipped, data = model.load(), corpus("shapenet")
+    everything = distinct_shapes(data.data)
+    seen = is_seen(data.data.class_names, shipped.train_classes)[data.data.label]
+    cells = ((3, 1), (3, 3), (3, 5), (5, 1), (5, 3), (5, 5))
+    _header("ShapeNet", *("{}×{}".format(*cell) for cell in cells))
+    for name, shapes in (("all classes", everything), ("unseen classes", everything & ~seen)):
+        trial = Trial(shipped, data, shapes)
+        logits = [trial.logits(*cell) for cell in cells]
+        _row(name, *(_mean([metrics.accuracies(found)]) for found in logits))
+        errors = (metrics.calibration_error(found, shipped.temperature) for found in logits)
+        _row("its calibration error", *(f"{100 * error:.1f}" for error in errors))
+
+    limits = (0, 0.1, 0.25)
+    _header("flagged: known / strangers", *(f"familiarity ≤ {limit}" for limit in limits))
+    for cell in ((3, 3), (5, 3), (5, 10)):
+        known, strangers = _familiarities(trial, *cell)
+        shares = (f"{(known <= n).mean():.0%} / {(strangers <= n).mean():.0%}" for n in limits)
+        _row("{}×{}".format(*cell), *shares)
+
+
+def _familiarities(trial: Trial, way: int, shot: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of queries from the support set's classes and from one other class, in 600 episodes."""
+    features, members = devices.copy_to_host(trial.pool)[:2]
+    classes = [row[row >= 0] for row in members if row[0] >= 0]
+    rng, found = np.random.default_rng(0), []
+    for _ in range(600):
+        chosen = rng.permutation(len(classes))[: way + 1]
+        drawn = features[np.array([rng.permutation(classes[c])[: shot + 5] for c in chosen])]
+        familiarity = Familiarity(np.concatenate(drawn[:way, :shot]), np.arange(way).repeat(shot))
+        found.append([list(map(familiarity, queries)) for queries in drawn[:, shot:]])
+    return np.array(found)[:, :way], np.array(found)[:, way]
+
+
+def _mean(folds: Iterable[np.ndarray], digits: int = 1) -> str:
+    """The mean over folds in per cent, with the interval that their episodes leave."""
+    scores = [Score.of(100 * episodes) for episodes in folds]
+    ci95 = math.hypot(*(score.ci95 or 0 for score in scores)) / len(scores)
+    return f"{np.mean([score.accuracy for score in scores]):.{digits}f} ± {ci95:.{digits}f}"
+
+
+def _folds_row(name: str, folds: list[np.ndarray], digits: int = 1) -> None:
+    _row(name, _mean(folds, digits), *(f"{100 * one.mean():.{digits}f}" for one in folds))
+
+
+def _header(*cells: str) -> None:
+    print()
+    _row(*cells)
+    _row(*["---"] * len(cells))
+
+
+def _row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main(arguments: list[str]) -> None:
+    if arguments or set(FLAGS.only) - set(SECTIONS):
+        raise UserError(f"the only choice is --only, which takes {','.join(SECTIONS)}.")
+    launch.start_jax(tasks=8)
+    for section in FLAGS.only:
+        globals()[section]()
+
+
+if __name__ == "__main__":
+    flags.DEFINE_list("only", list(SECTIONS), "The tables to make.")
+    flags.DEFINE_string("workdir", "runs/accuracy", "The folder for the runs.")
+    run_command(main)

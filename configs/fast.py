@@ -1,0 +1,27 @@
+"""The most accurate model for a few minutes on a CPU: docs/accuracy.md.
+
+python -m maml_pointnet.train --config=configs/fast.py
+"""
+
+from ml_collections import ConfigDict
+
+from maml_pointnet.config import defaults
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.method = "proto_maml"
+    config.backbone = "local"
+    config.num_points = 1024
+    config.augment.update(stretch=0.4, noise=0.02, thin=0.75, cut=0.1)
+
+    config.pretrain.steps = 800
+    config.steps = 860
+    config.meta_batch = 2
+    config.meta_lr = 0.01
+    config.inner_steps = 5
+    config.inner_lr = 2.0
+
+    config.eval_every = config.checkpoint_every = 1000
+    config.evaluation.validation_episodes = 600
+    return config

@@ -1,0 +1,30 @@
+"""Writes a run's model as one file: python -m maml_pointnet.export --workdir=DIR --out=FILE.npz"""
+
+from pathlib import Path
+
+from absl import flags
+
+from data_prep.errors import UserError, run_command
+
+FLAGS = flags.FLAGS
+
+
+def main(arguments: list[str]) -> None:
+    if arguments:
+        raise UserError(f"unexpected argument {arguments[0]!r}. Write flags as --name=value.")
+    workdir, out = Path(FLAGS.workdir).expanduser(), Path(FLAGS.out).expanduser()
+    if out.resolve().parent == (workdir / "checkpoints").resolve():
+        raise UserError(f"{out} is among the run's checkpoints. Choose another --out.")
+
+    from maml_pointnet import model
+
+    trained = model.load(workdir, FLAGS.checkpoint)
+    trained.save(out)
+    print(f"wrote {trained.name}, step {trained.step}, to {out}")
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("workdir", None, "The run folder.", required=True)
+    flags.DEFINE_string("out", None, "The file to write.", required=True)
+    flags.DEFINE_enum("checkpoint", "best", ["best", "latest"], "Which parameters.")
+    run_command(main)

@@ -1,0 +1,36 @@
+"""Losses that train a backbone on the training classes, before any meta-training."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from maml_pointnet.methods.cosine import class_means, unit
+from maml_pointnet.methods.interface import Apply, Episode, Examples, Output, Params, assess
+
+
+@dataclasses.dataclass(frozen=True)
+class Pretraining:
+    backbone: Apply  # whose outputs are features
+    scale: float  # turns cosines into logits
+    dropout: float  # of features
+
+    def class_loss(self, params: Params, batch: Examples, key: PRNGKeyArray) -> tuple[Array, Array]:
+        """Tells all the training classes apart, by a learned direction for each."""
+        backbone_key, dropout_key = jax.random.split(key)
+        features, _, penalty = self.backbone(params["backbone"], batch.inputs, None, backbone_key)
+        features *= jax.random.bernoulli(dropout_key, 1 - self.dropout, features.shape)
+        logits = self.scale * unit(features) @ unit(params["classes"]).T
+        return assess(Output(logits, penalty=penalty), batch, smoothing=0.1)
+
+    def episode_loss(
+        self, params: Params, episode: Episode, key: PRNGKeyArray, way: int
+    ) -> tuple[Array, Array]:
+        """ProtoNet's (Snell, Swersky and Zemel, 2017), with cosines for distances."""
+        support, query = episode
+        inputs = jax.tree.map(lambda *parts: jnp.concatenate(parts), support.inputs, query.inputs)
+        features, _, penalty = self.backbone(params["backbone"], inputs, None, key)
+        known, asked = jnp.split(unit(features), [len(support.labels)])
+        means = class_means(Examples(known, support.labels), way)
+        return assess(Output(self.scale * asked @ means.T, penalty=penalty), query)

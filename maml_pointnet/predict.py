@@ -1,0 +1,55 @@
+"""Classifies scans from a few examples: python -m maml_pointnet.predict --support=DIR PATH...
+
+DIR has a folder of examples for each class. A PATH is a scan, or a folder or archive of scans.
+The answers go to standard output as CSV.
+"""
+
+import io
+import sys
+from pathlib import Path
+
+from absl import flags
+
+from data_prep.errors import UserError, run_command
+from data_prep.sampling import UP_AXES
+from maml_pointnet import launch
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    flags.DEFINE_string("support", None, "A folder with a folder for each class.", required=True)
+    flags.DEFINE_string("workdir", None, "A run folder or model file. Default: the bundled model.")
+    flags.DEFINE_alias("model", "workdir")
+    flags.DEFINE_enum("up", "z", UP_AXES, "The axis that points up in all the files.")
+    flags.DEFINE_bool("familiarity", False, "Add a column that is 0 for a scan unlike every class.")
+    flags.DEFINE_string("plot", None, "Draw the examples and the predictions into this picture.")
+
+
+def main(arguments: list[str]) -> None:
+    if not arguments:
+        raise UserError("there is nothing to classify. Name scans, or folders of them.")
+    plot = Path(FLAGS.plot).expanduser() if FLAGS.plot else None
+    if plot and plot.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
+        raise UserError(f"--plot={plot} must end in .png, .jpg, .pdf or .svg, as in --plot=a.png.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    launch.start_jax(tasks=1)
+
+    from maml_pointnet.prediction.classifier import FewShotClassifier
+    from maml_pointnet.prediction.scans import classify_scans
+
+    faults = classify_scans(
+        FewShotClassifier(FLAGS.workdir, FLAGS.up),
+        Path(FLAGS.support).expanduser(),
+        [Path(argument).expanduser() for argument in arguments],
+        FLAGS.familiarity,
+        plot,
+    )
+    if faults:
+        raise UserError(f"{faults} of the inputs got no answer. Each is named above.")
+
+
+if __name__ == "__main__":
+    define_flags()
+    run_command(main)

@@ -1,0 +1,1 @@
+"""Classifying a user's own clouds."""

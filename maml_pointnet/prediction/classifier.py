@@ -1,0 +1,195 @@
+"""The few-shot classifier, in scikit-learn's manner."""
+
+import functools
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from data_prep import clouds as reader
+from data_prep.errors import UserError
+from data_prep.files import File
+from data_prep.sampling import Sampling
+from maml_pointnet import model as models
+from maml_pointnet.prediction.engine import Encoded, Engine, concatenate, select
+from maml_pointnet.prediction.familiarity import Familiarity
+from maml_pointnet.reporting.metrics import probabilities
+from maml_pointnet.training import checkpoints
+
+PathLike = str | os.PathLike[str]
+Cloud = ArrayLike | PathLike | File
+
+# Each costs a whole adaptation, so a limit keeps the time linear in the examples.
+MOST_LEFT_OUT = 100
+
+
+class Answer(NamedTuple):
+    label: Any
+    probabilities: np.ndarray  # of `classes_`
+    familiarity: float
+    features: np.ndarray
+
+
+class FewShotClassifier:
+    """Learns classes of 3D objects from a few examples of each.
+
+    `model` is a run folder or an exported file; by default, the bundled model. `up` is the axis
+    that points up in your clouds, "z" or "y". A cloud is a file's path, or an array of shape
+    [n, 3] or wider, in any unit and position. Bad input raises `UserError`.
+    """
+
+    def __init__(self, model: PathLike | None = None, up: str = "z") -> None:
+        self.model = model
+        self.up = up
+
+    def fit(self, clouds: Iterable[Cloud], labels: ArrayLike) -> Self:
+        """Adapts the model to two or more classes, with any number of examples of each."""
+        labels, clouds = np.asarray(labels), list(_many(clouds))
+        if labels.shape != (len(clouds),):
+            raise UserError(f"{len(clouds)} clouds need as many labels, not shape {labels.shape}.")
+        classes, indices = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise UserError(f"the examples need at least two classes, and have {len(classes)}.")
+        engine = Engine(models.load(self.model))
+        engine.task(len(classes))  # refuses a wrong number of classes before any reading
+        encoded = list(self._encode(engine, clouds))
+        if faults := [str(item) for item in encoded if isinstance(item, UserError)]:
+            raise UserError("\n  ".join(["mend or remove these examples:", *faults]))
+        return self._adapt(engine, concatenate(encoded), indices.astype(np.int32), classes)
+
+    def predict(self, clouds: Iterable[Cloud]) -> np.ndarray:
+        return self._collect(clouds, "label").astype(self.classes_.dtype)
+
+    def predict_proba(self, clouds: Iterable[Cloud]) -> np.ndarray:
+        """A row for each cloud, and a column for each of `classes_`."""
+        return self._collect(clouds, "probabilities").reshape(-1, len(self.classes_))
+
+    def score(self, clouds: Iterable[Cloud], labels: ArrayLike) -> float:
+        """The accuracy."""
+        found, labels = self.predict(clouds), np.asarray(labels)
+        if labels.shape != found.shape:
+            raise UserError(f"{len(found)} clouds need as many labels, not shape {labels.shape}.")
+        return float(np.mean(found == labels))
+
+    def familiarity(self, clouds: Iterable[Cloud]) -> np.ndarray:
+        """The share of the examples that fit the classes worse. 0 suggests none of the classes."""
+        return self._collect(clouds, "familiarity")
+
+    def embed(self, clouds: Iterable[Cloud]) -> np.ndarray:
+        """A unit vector for each cloud. Only a model with fixed classes needs `fit` first."""
+        if not hasattr(self, "classes_") and (engine := Engine(models.load(self.model))).embeds:
+            return np.array([_or_raise(item)[0] for item in self._encode(engine, _many(clouds))])
+        return self._collect(clouds, "features")
+
+    def answers(self, clouds: Iterable[Cloud]) -> Iterator[Answer | UserError]:
+        """Each cloud's answer or fault, as it comes and in constant memory."""
+        self._check_fitted()
+        results = (
+            item if isinstance(item, UserError) else self._ask(item)
+            for item in self._encode(self._engine, _many(clouds))
+        )
+        # Looking one ahead reads the next file while the device works on this one.
+        for result, _ in itertools.pairwise(itertools.chain(results, [None])):
+            yield result if isinstance(result, UserError) else self._answer(*jax.device_get(result))
+
+    def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of examples, and the label that each gets from all the others.
+
+        It passes over a class's only example, and takes at most `MOST_LEFT_OUT`, evenly spaced.
+        """
+        self._check_fitted()
+        positions = np.flatnonzero(np.bincount(self._labels)[self._labels] > 1)
+        if len(positions) > MOST_LEFT_OUT:
+            positions = positions[np.linspace(0, len(positions) - 1, MOST_LEFT_OUT).astype(int)]
+        left_out = functools.partial(self._task.left_out, self._engine.params, self._inputs)
+        found = [left_out(self._labels, np.int32(position)) for position in positions]
+        return positions, self.classes_[np.array(found, int)]
+
+    def save(self, path: PathLike) -> None:
+        """Writes one file, with the model and what it read of the examples."""
+        self._check_fitted()
+        examples = {"up": self.up, "labels": self.classes_[self._labels].tolist()}
+        self._engine.model.save(Path(path), self._inputs, classifier=examples)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        engine = Engine(models.load(path))
+        examples = Path(path).is_file() and checkpoints.notes(Path(path)).get("classifier")
+        if not examples:
+            raise UserError(f"{path} has no examples. Pass it as FewShotClassifier(model=...).")
+        classes, labels = np.unique(examples["labels"], return_inverse=True)
+        tree, _ = checkpoints.load(Path(path), {"extra": engine.template(len(labels))})
+        return cls(path, examples["up"])._adapt(engine, tree["extra"], labels, classes)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {"model": self.model, "up": self.up}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self.get_params().keys():
+            raise ValueError(f"there is no parameter {min(unknown)!r}, only 'model' and 'up'")
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        return f"FewShotClassifier(model={self.model!r}, up={self.up!r})"
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+
+    def _adapt(
+        self, engine: Engine, inputs: Encoded, labels: np.ndarray, classes: np.ndarray
+    ) -> Self:
+        self._engine, self._task = engine, engine.task(len(classes))
+        self._inputs, self._labels = inputs, labels
+        adapted = self._task.adapt(engine.params, inputs, labels)
+        self._ask = functools.partial(self._task.answer, engine.params, adapted)
+        examples = (select(inputs, [index]) for index in range(len(labels)))
+        features = np.array([self._ask(one)[1] for one in examples])
+        self._familiarity = Familiarity(features, labels)
+        self.classes_, self.model_name_ = classes, engine.model.name
+        return self
+
+    def _encode(self, engine: Engine, clouds: Iterable[Cloud]) -> Iterator[Encoded | UserError]:
+        sampling = Sampling(self.up)
+        for index, cloud in enumerate(clouds):
+            try:
+                if isinstance(cloud, str | os.PathLike | File):
+                    yield engine.encode(reader.from_file(cloud, sampling))
+                else:
+                    yield engine.encode(reader.from_array(cloud, sampling, f"cloud {index}"))
+            except UserError as fault:
+                yield fault
+
+    def _answer(self, logits: np.ndarray, features: np.ndarray) -> Answer:
+        if not np.isfinite(logits).all():
+            raise UserError(f"{self.model_name_} gives outputs that are not finite. Use another.")
+        chances = probabilities(logits, self._engine.model.temperature)
+        label = self.classes_[chances.argmax()]
+        return Answer(label, chances, self._familiarity(features), features)
+
+    def _collect(self, clouds: Iterable[Cloud], field: str) -> np.ndarray:
+        return np.array([getattr(_or_raise(answer), field) for answer in self.answers(clouds)])
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "classes_"):
+            raise UserError("this classifier has no examples yet. Call fit first.")
+
+
+def _many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:
+    is_array = isinstance(clouds, np.ndarray) and clouds.ndim == 2
+    if is_array or isinstance(clouds, str | os.PathLike):
+        raise UserError("this takes a list of clouds. For one cloud, pass [cloud].")
+    return clouds
+
+
+def _or_raise(result: Any) -> Any:
+    if isinstance(result, UserError):
+        raise result
+    return result

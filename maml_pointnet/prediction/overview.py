@@ -1,0 +1,50 @@
+"""The picture of a prediction: each class's examples beside the scans that it was given."""
+
+import collections
+from pathlib import Path
+
+from data_prep import clouds
+from data_prep.files import File
+from data_prep.pipeline import ShapeFile
+from data_prep.sampling import Sampling
+from maml_pointnet.prediction.classifier import Answer
+
+_CLASSES, _EXAMPLES, _SCANS = 20, 3, 6
+
+
+class Overview:
+    """Keeps each class's surest and least sure scans, so that any number fit."""
+
+    def __init__(self, examples: list[ShapeFile]) -> None:
+        self._examples: dict[str, list[File]] = collections.defaultdict(list)
+        for shape in examples:
+            self._examples[shape.class_name].append(shape.file)
+        self._scans: dict[str, list[tuple[float, File]]] = collections.defaultdict(list)
+        self._counts: collections.Counter[str] = collections.Counter()
+
+    def add(self, file: File, answer: Answer) -> None:
+        self._counts[answer.label] += 1
+        scans = self._scans[answer.label]
+        scans.append((answer.probabilities.max(), file))
+        scans.sort(key=lambda scan: -scan[0])
+        del scans[_SCANS // 2 : -_SCANS // 2]
+
+    def draw(self, path: Path, sampling: Sampling) -> None:
+        from maml_pointnet.reporting.gallery import Tile, draw_gallery  # Matplotlib loads slowly
+
+        def tile(file: File, remark: str, colours: str) -> Tile:
+            name = Path(file.shown).name
+            name = name if len(name) <= 22 else f"…{name[-21:]}"
+            return Tile(clouds.from_file(file, sampling), f"{name}\n{remark}", colours)
+
+        rows: dict[str, list[Tile | None]] = {}
+        width = min(_EXAMPLES, max(map(len, self._examples.values())))
+        for name, files in list(self._examples.items())[:_CLASSES]:
+            examples = [tile(file, "example", "Greys") for file in files[:width]]
+            scans = [tile(file, f"{chance:.0%}", "Blues") for chance, file in self._scans[name]]
+            gap = [None] * (width - len(examples))
+            rows[f"{name}\n{self._counts[name]} predicted"] = [*examples, *gap, *scans]
+        title = "Examples (grey), and the surest and least sure predictions (blue)"
+        if len(self._examples) > _CLASSES:
+            title += f"\nthe first {_CLASSES} of {len(self._examples)} classes"
+        draw_gallery(rows, title, path)

@@ -1,0 +1,91 @@
+"""The predict command's work: class folders and scans in, a table and a verdict out."""
+
+import collections
+import contextlib
+import sys
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from data_prep import folder, readers
+from data_prep.errors import UserError
+from data_prep.files import File
+from data_prep.pipeline import ShapeFile
+from data_prep.sampling import Sampling
+from data_prep.sources import open_source
+from maml_pointnet.prediction.classifier import FewShotClassifier
+from maml_pointnet.prediction.overview import Overview
+from maml_pointnet.prediction.table import Table
+
+_MOST_MISTAKES_SHOWN = 10
+
+
+def classify_scans(
+    classifier: FewShotClassifier,
+    support: Path,
+    paths: list[Path],
+    familiarity: bool = False,
+    plot: Path | None = None,
+) -> int:
+    """Writes the CSV to standard output, and returns how many queries got no answer."""
+    faults = 0
+    with contextlib.ExitStack() as stack:
+        examples, empty = folder.find_classes(stack.enter_context(open_source(support)))
+        if empty:
+            raise UserError("\n  ".join(["add examples to these folders or remove them:", *empty]))
+        classifier.fit([shape.file for shape in examples], [shape.class_name for shape in examples])
+        _say(f"model: {classifier.model_name_}", *_verdict(classifier, examples))
+
+        table, overview = Table(sys.stdout, familiarity), Overview(examples)
+        for path in paths:
+            try:
+                files = _query_files(path, stack)
+            except UserError as fault:
+                _say(f"error: {fault}")
+                faults += 1
+                continue
+            for file, answer in zip(files, classifier.answers(files), strict=True):
+                if isinstance(answer, UserError):
+                    _say(f"error: {answer}")
+                    faults += 1
+                else:
+                    table.add(file.shown, answer)
+                    overview.add(file, answer)
+        if plot:
+            overview.draw(plot, Sampling(classifier.up))
+    return faults
+
+
+def _query_files(path: Path, stack: contextlib.ExitStack) -> list[File]:
+    is_archive = path.suffix.lower() == ".zip" or (path.is_file() and tarfile.is_tarfile(path))
+    if not path.is_dir() and not is_archive:
+        return [File(str(path), str(path))]
+    source = stack.enter_context(open_source(path))
+    shapes = source.shapes()
+    if not shapes:
+        raise UserError(f"{path} has no file that ends in one of {' '.join(readers.MODULES)}.")
+    if others := [name[-1] for name in source.files if name not in shapes]:
+        _say(f"Note: ignoring {len(others)} files of other kinds, such as {', '.join(others[:3])}.")
+    return list(shapes.values())
+
+
+def _verdict(classifier: FewShotClassifier, examples: list[ShapeFile]) -> Iterator[str]:
+    """How far to trust the answers."""
+    sizes = collections.Counter(shape.class_name for shape in examples)
+    yield "examples: " + ", ".join(f"{name} {size}" for name, size in sizes.items())
+    positions, labels = classifier.leave_one_out()
+    if not len(positions):
+        yield "leave-one-out accuracy: unknown, as it needs two examples of a class"
+        return
+    tried = zip((examples[position] for position in positions), labels, strict=True)
+    wrong = [(shape, label) for shape, label in tried if shape.class_name != label]
+    right = len(positions) - len(wrong)
+    yield f"leave-one-out accuracy: {right / len(positions):.1%} ({right} of {len(positions)})"
+    for shape, label in wrong[:_MOST_MISTAKES_SHOWN]:
+        yield f"  {shape.class_name} taken for {label}: {shape.file}"
+    if lone := [name for name, size in sizes.items() if size == 1]:
+        yield f"  not tested, for having one example: {', '.join(lone)}"
+
+
+def _say(*lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr)

@@ -1,0 +1,100 @@
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+from maml_pointnet import FewShotClassifier
+from maml_pointnet.prediction.classifier import Answer
+from maml_pointnet.prediction.table import Table
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def test_the_command_gives_the_apis_answers_past_bad_files(project, parts, tmp_path):
+    scans = shutil.copytree(parts / "scans", tmp_path / "scans")
+    good = sorted(scans.iterdir())
+    (scans / "cut.off").write_bytes(good[0].read_bytes()[:200])
+    (scans / "photo.jpg").write_bytes(b"x")
+    archive = shutil.make_archive(tmp_path / "more", "zip", parts / "examples")
+    flags = (f"--support={parts / 'examples'}", f"--plot={tmp_path / 'a.png'}", "--familiarity")
+
+    output = project.run("predict", *flags, scans, "absent.ply", good[0], archive, status=1)
+
+    rows = table(output.stdout)
+    assert [row["file"] for row in rows[:16]] == list(map(str, [*good, good[0]]))
+    assert len(rows) == 16 + 15
+    examples = sorted((parts / "examples").glob("*/*"))
+    classifier = FewShotClassifier().fit(examples, [path.parent.name for path in examples])
+    assert [row["label"] for row in rows[:15]] == classifier.predict(good).tolist()
+    chances = [float(row["probability"]) for row in rows[:15]]
+    np.testing.assert_allclose(chances, classifier.predict_proba(good).max(1), atol=1e-4)
+    for text in (
+        "bundled model",
+        "cut.off",
+        "absent.ply",
+        "photo.jpg",
+        "of 15)",
+        "2 of the inputs",
+    ):
+        assert text in output.stderr
+    assert imread(tmp_path / "a.png").std() > 0.05
+
+
+def test_unequal_examples_a_single_query_and_a_misfiled_example(project, parts, tmp_path):
+    examples = shutil.copytree(parts / "examples", tmp_path / "examples")
+    first, second, third, *_ = sorted(examples.iterdir())
+    misfiled = shutil.move(min(first.iterdir()), second)
+    for path in sorted(third.iterdir())[1:]:
+        path.unlink()
+
+    output = project.run("predict", f"--support={examples}", min((parts / "scans").iterdir()))
+
+    assert output.stdout.splitlines()[0] == "file,label,probability"
+    assert len(table(output.stdout)) == 1
+    assert f"{second.name} taken for {first.name}: {misfiled}" in output.stderr
+    assert f"for having one example: {third.name}" in output.stderr
+
+
+def test_bad_examples_stop_it_before_any_answer(project, parts, finished, tmp_path):
+    examples = shutil.copytree(parts / "examples", tmp_path / "examples")
+
+    def message(*flags):
+        output = project.run("predict", f"--support={examples}", *flags, parts / "scans", status=1)
+        assert not output.stdout
+        return output.stderr
+
+    assert "fixed number of classes, 3" in message(f"--workdir={finished[0]}")
+    (examples / "spare").mkdir()
+    assert "'spare' is empty" in message()
+    (examples / "spare" / "a.xyz").write_text("1 2 3\n1 2 3\n")
+    assert "a.xyz: all of its points are equal" in message()
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+a", "-a", "@a", "\t=a", ' =a,"b"\n', "a;=b"])
+def test_no_name_becomes_a_formula(name):
+    stream = io.StringIO()
+    Table(stream, familiarity=False).add(f"{name}.ply", Answer(name, np.ones(1), 0, None))
+
+    (row,) = table(stream.getvalue())
+    assert row["label"].replace("'", "") == name
+    assert Path(row["file"].replace("'", "")) == Path(f"{name}.ply")
+    for cell in row.values():
+        assert not any(part.lstrip().startswith(tuple("=+-@")) for part in cell.split(";"))
+
+
+def test_evaluate_uses_the_bundled_model_and_names_seen_classes(project, tmp_path):
+    assert "--data" in project.run("evaluate", status=1).stderr
+    flags = (f"--data={project.data}", "--n_way=5", "--episodes=50", f"--out={tmp_path / 'a.json'}")
+
+    output = project.run("evaluate", *flags)
+
+    results = json.loads((tmp_path / "a.json").read_text())
+    assert "model: the bundled model" in output.stdout and "was trained on" in output.stdout
+    assert "chair" in results["seen_classes"] and results["accuracy"] > 0.9

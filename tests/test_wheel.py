@@ -1,0 +1,50 @@
+"""What a user installs: the wheel, used from a folder outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from tests.commands import REPOSITORY, results
+
+
+def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
+    def python(*arguments):
+        environment = os.environ | {
+            "PYTHONPATH": str(tmp_path / "site"),
+            "XDG_CACHE_HOME": str(tmp_path / "cache"),
+        }
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    clutter = shutil.ignore_patterns("__pycache__")
+    source = tmp_path / "source"
+    for name in ("configs", "data_prep", "maml_pointnet"):
+        shutil.copytree(REPOSITORY / name, source / name, ignore=clutter)
+    expected = {
+        path.relative_to(source).as_posix().replace("configs/", "maml_pointnet/configs/")
+        for path in source.rglob("*.*")
+    }
+    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copy(REPOSITORY / name, source)
+
+    python("-m", "pip", "wheel", "--no-deps", source)
+
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+        wheel.extractall(tmp_path / "site")
+    assert "site" in python("-c", "import maml_pointnet; print(maml_pointnet.__file__)")
+    answers = python(
+        "-m", "maml_pointnet.predict", "--support", parts / "examples", parts / "scans"
+    )
+    assert len(answers.splitlines()) == 1 + 15
+    python("-m", "data_prep.folder", "--source", parts / "all", "--out=data/modelnet40.h5")
+    small = ("steps=1", "num_points=16", "model.tnets=False", "evaluation.test_episodes=2")
+    overrides = (f"--config.{setting}" for setting in small)
+    python("-m", "maml_pointnet.train", "--config=configs/n3k1.py", *overrides)
+    assert results(tmp_path / "runs" / "n3k1")["k_shot"] == 1
