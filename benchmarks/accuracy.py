@@ -134,6 +134,8 @@ def ablation() -> None:
     untrained = trained("untrained", "paper:0", "steps=0")
     episodic = ("pretrain.loss=episodes", "n_way=8", "inner_steps=0", "pretrain.lr=0.01")
     protonet = trained("protonet", "paper:0", *episodic, f"steps={full.config.pretrain.steps}")
+    plain = ("backbone=pointnet", "model.tnets=False", "model.head=()", "pretrain.lr=0.005")
+    pointnet = trained("pointnet", "paper:0", *plain, "num_points=256")
     rows = {
         "untrained features": (unwhitened(untrained), 0),
         "untrained features, whitened": (untrained, 0),
@@ -142,6 +144,7 @@ def ablation() -> None:
         "pre-training alone": (unwhitened(full), 0),
         "pre-training, whitened": (full, 0),
         "the full method": (full, full.config.inner_steps),
+        "the full method on a plain PointNet, 256 points": (pointnet, full.config.inner_steps),
     }
     _header("", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
     for name, (variant, steps) in rows.items():

@@ -61,6 +61,8 @@ def load(path: str | os.PathLike[str] | None = None, checkpoint: str = "best") -
     if path is None:
         return _from_file(BUNDLED, "the bundled model")
     path = Path(path).expanduser()
+    if not path.exists():
+        raise UserError(f"{path} is not a run folder or a model file: it does not exist.")
     if path.is_file():
         return _from_file(path, str(path))
     return _from_run(RunFolder(path), checkpoint)
