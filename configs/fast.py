@@ -1,6 +1,6 @@
-"""The most accurate model for a few minutes on a CPU: docs/accuracy.md.
+"""Pre-training, then Proto-MAML: python -m maml_pointnet.train --config=configs/fast.py
 
-python -m maml_pointnet.train --config=configs/fast.py
+It takes under three minutes on two CPU cores. docs/accuracy.md has the recipe and its results.
 """
 
 from ml_collections import ConfigDict
