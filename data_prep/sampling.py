@@ -20,6 +20,8 @@ METHODS = ("area", "vertices")
 # Irrational ratios, so that the points of a regular grid do not tie along this direction.
 _OBLIQUE = np.sqrt([[2.0], [3.0], [5.0]])
 _CHUNK = 1 << 16
+# Points are strays if at most this share of a cloud makes it over this many times as large.
+_STRAY_SHARE, _STRAY_FACTOR = 0.01, 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +33,8 @@ class Sampling:
     def __post_init__(self) -> None:
         if self.up not in UP_AXES or self.method not in METHODS or self.seed < 0:
             raise UserError(
-                f"{self}: up is one of {UP_AXES}, method one of {METHODS}, and seed at least 0."
+                f"up is {self.up!r}, sampling {self.method!r} and seed {self.seed}. They must be "
+                f"one of {UP_AXES}, one of {METHODS}, and at least 0."
             )
 
 
@@ -44,7 +47,7 @@ def sample(geometry: Geometry, sampling: Sampling) -> np.ndarray:
     else:
         if len(vertices) == triangles.size:  # STL repeats a vertex for each triangle that uses it
             vertices = np.unique(vertices, axis=0)
-        xyz = _choose_points(_normalise(_z_up(vertices, sampling.up)), rng)
+        xyz = _choose_points(_without_strays(_normalise(_z_up(vertices, sampling.up))), rng)
     return np.ascontiguousarray(_normalise(xyz).T, np.float32)
 
 
@@ -73,6 +76,16 @@ def _normalise(xyz: np.ndarray) -> np.ndarray:
     xyz -= xyz.mean(axis=1, keepdims=True)
     xyz /= np.sqrt(max(np.square(chunk).sum(axis=0).max() for chunk in _chunks(xyz)))
     return xyz
+
+
+def _without_strays(xyz: np.ndarray) -> np.ndarray:
+    """A normalised cloud without a few far points, such as a scanner's 0 0 0 for no return."""
+    while True:
+        squares = np.concatenate([np.square(chunk).sum(axis=0) for chunk in _chunks(xyz)])
+        near = squares < _STRAY_FACTOR**-2
+        if near.mean() < 1 - _STRAY_SHARE:
+            return xyz
+        xyz = _normalise(xyz[:, near])
 
 
 def _sample_surface(xyz: np.ndarray, triangles: np.ndarray, rng: np.random.Generator) -> np.ndarray:

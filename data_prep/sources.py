@@ -46,6 +46,11 @@ class Source:
                 yield match, file
 
 
+def is_collection(path: Path) -> bool:
+    """Whether `path` is a folder or named as an archive, rather than one shape's file."""
+    return path.is_dir() or bool(_ARCHIVE_SUFFIX.search(path.name))
+
+
 @contextlib.contextmanager
 def open_source(path: Path) -> Iterator[Source]:
     """Its files can be read until the context ends."""

@@ -18,7 +18,7 @@ FLAGS = flags.FLAGS
 
 
 def define_flags() -> None:
-    flags.DEFINE_string("support", None, "A folder with a folder for each class.", required=True)
+    flags.DEFINE_string("support", None, "A folder with a folder for each class.")
     flags.DEFINE_string("workdir", None, "A run folder or model file. Default: the bundled model.")
     flags.DEFINE_alias("model", "workdir")
     flags.DEFINE_enum("up", "z", UP_AXES, "The axis that points up in all the files.")
@@ -27,6 +27,8 @@ def define_flags() -> None:
 
 
 def main(arguments: list[str]) -> None:
+    if not FLAGS.support:
+        raise UserError("name the examples with --support=DIR, where DIR has a folder per class.")
     if not arguments:
         raise UserError("there is nothing to classify. Name scans, or folders of them.")
     plot = Path(FLAGS.plot).expanduser() if FLAGS.plot else None

@@ -39,6 +39,7 @@ def read(stream: BinaryIO) -> geometry.Geometry:
         header, promised = None, 0
         preamble: list[str] = []
         for line in itertools.islice(text, _MAX_PREAMBLE_LINES):
+            line = _name_numbered_columns(line)
             if table := _table_starting_at(line, header):
                 damaged = [row for row in preamble if _resembles(row, line, table)]
                 points = _points(itertools.chain(damaged, [line], text), table)
@@ -52,6 +53,14 @@ def read(stream: BinaryIO) -> geometry.Geometry:
         "has no row of three numbers. Save it as UTF-8 text with a point on each line, and name "
         "the columns x, y and z in a header row unless they come first"
     )
+
+
+def _name_numbered_columns(line: str) -> str:
+    """pandas heads unnamed columns 0,1,2, which would otherwise be read as a point."""
+    cells = re.split("[,;\t]", line.rstrip().lstrip(",;\t"))
+    if len(cells) < 3 or cells != list(map(str, range(len(cells)))):
+        return line
+    return re.sub(r"0(.)1(.)2", r"x\1y\2z", line, count=1)
 
 
 def _points(rows: Iterable[str], table: _Table) -> np.ndarray:

@@ -17,7 +17,7 @@ from data_prep.files import File
 from data_prep.sampling import Sampling
 from maml_pointnet import model as models
 from maml_pointnet.prediction.engine import Encoded, Engine, concatenate, select
-from maml_pointnet.prediction.familiarity import Familiarity
+from maml_pointnet.prediction.familiarity import Familiarity, distinct_examples
 from maml_pointnet.reporting.metrics import probabilities
 from maml_pointnet.training import checkpoints
 
@@ -100,15 +100,16 @@ class FewShotClassifier:
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
         """The positions of examples, and the label that each gets from all the others.
 
-        It passes over a class's only example, and takes at most `MOST_LEFT_OUT`, evenly spaced.
+        It passes over copies and a class's only example, and takes at most `MOST_LEFT_OUT`.
         """
         self._check_fitted()
-        positions = np.flatnonzero(np.bincount(self._labels)[self._labels] > 1)
+        inputs, labels = select(self._inputs, self.distinct_), self._labels[self.distinct_]
+        positions = np.flatnonzero(np.bincount(labels)[labels] > 1)
         if len(positions) > MOST_LEFT_OUT:
             positions = positions[np.linspace(0, len(positions) - 1, MOST_LEFT_OUT).astype(int)]
-        left_out = functools.partial(self._task.left_out, self._engine.params, self._inputs)
-        found = [left_out(self._labels, np.int32(position)) for position in positions]
-        return positions, self.classes_[np.array(found, int)]
+        left_out = functools.partial(self._task.left_out, self._engine.params, inputs, labels)
+        found = [left_out(np.int32(position)) for position in positions]
+        return self.distinct_[positions], self.classes_[np.array(found, int)]
 
     def save(self, path: PathLike) -> None:
         """Writes one file, with the model and what it read of the examples."""
@@ -135,6 +136,18 @@ class FewShotClassifier:
         vars(self).update(params)
         return self
 
+    def __getstate__(self) -> tuple[dict[str, Any], tuple]:
+        """Compiled functions cannot be pickled, so a copy adapts again."""
+        if not hasattr(self, "classes_"):
+            return self.get_params(), ()
+        return self.get_params(), (self._engine.model, self._inputs, self._labels, self.classes_)
+
+    def __setstate__(self, state: tuple[dict[str, Any], tuple]) -> None:
+        params, fitted = state
+        vars(self).update(params)
+        if fitted:
+            self._adapt(Engine(fitted[0]), *fitted[1:])
+
     def __repr__(self) -> str:
         return f"FewShotClassifier(model={self.model!r}, up={self.up!r})"
 
@@ -152,7 +165,8 @@ class FewShotClassifier:
         self._ask = functools.partial(self._task.answer, engine.params, adapted)
         examples = (select(inputs, [index]) for index in range(len(labels)))
         features = np.array([self._ask(one)[1] for one in examples])
-        self._familiarity = Familiarity(features, labels)
+        self.distinct_ = np.array(distinct_examples(features, labels))
+        self._familiarity = Familiarity(features[self.distinct_], labels[self.distinct_])
         self.classes_, self.model_name_ = classes, engine.model.name
         return self
 
@@ -179,7 +193,7 @@ class FewShotClassifier:
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "classes_"):
-            raise UserError("this classifier has no examples yet. Call fit first.")
+            raise UserError("this classifier has no examples yet. Call fit first, or use load.")
 
 
 def _many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:

@@ -8,6 +8,21 @@ take any rank, whatever the objects are, while a stranger sinks below them all.
 import numpy as np
 from jaxtyping import Float, Int
 
+# Two samplings of one surface are less alike than this; one scan in two formats is more.
+_COPY_COSINE = 0.999
+
+
+def distinct_examples(
+    features: Float[np.ndarray, "examples width"], labels: np.ndarray
+) -> list[int]:
+    """The positions of all but copies within a class, which would vouch for each other."""
+    kept: list[int] = []
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        own = features[members]
+        kept += [int(n) for i, n in enumerate(members) if (own[:i] @ own[i] < _COPY_COSINE).all()]
+    return sorted(kept)
+
 
 class Familiarity:
     def __init__(

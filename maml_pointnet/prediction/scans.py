@@ -3,16 +3,16 @@
 import collections
 import contextlib
 import sys
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from data_prep import folder, readers
 from data_prep.errors import UserError
 from data_prep.files import File
 from data_prep.pipeline import ShapeFile
 from data_prep.sampling import Sampling
-from data_prep.sources import open_source
+from data_prep.sources import is_collection, open_source
 from maml_pointnet.prediction.classifier import FewShotClassifier
 from maml_pointnet.prediction.overview import Overview
 from maml_pointnet.prediction.table import Table
@@ -30,7 +30,8 @@ def classify_scans(
     """Writes the CSV to standard output, and returns how many queries got no answer."""
     faults = 0
     with contextlib.ExitStack() as stack:
-        examples, empty = folder.find_classes(stack.enter_context(open_source(support)))
+        layout = folder.find(stack.enter_context(open_source(support)))
+        examples, empty = cast(list[ShapeFile], layout.inputs), layout.faults
         if empty:
             raise UserError("\n  ".join(["add examples to these folders or remove them:", *empty]))
         classifier.fit([shape.file for shape in examples], [shape.class_name for shape in examples])
@@ -57,8 +58,7 @@ def classify_scans(
 
 
 def _query_files(path: Path, stack: contextlib.ExitStack) -> list[File]:
-    is_archive = path.suffix.lower() == ".zip" or (path.is_file() and tarfile.is_tarfile(path))
-    if not path.is_dir() and not is_archive:
+    if not is_collection(path):
         return [File(str(path), str(path))]
     source = stack.enter_context(open_source(path))
     shapes = source.shapes()
@@ -73,6 +73,8 @@ def _verdict(classifier: FewShotClassifier, examples: list[ShapeFile]) -> Iterat
     """How far to trust the answers."""
     sizes = collections.Counter(shape.class_name for shape in examples)
     yield "examples: " + ", ".join(f"{name} {size}" for name, size in sizes.items())
+    if copies := sorted(set(range(len(examples))) - set(classifier.distinct_)):
+        yield f"Note: {len(copies)} examples repeat another, such as {examples[copies[0]].file}."
     positions, labels = classifier.leave_one_out()
     if not len(positions):
         yield "leave-one-out accuracy: unknown, as it needs two examples of a class"

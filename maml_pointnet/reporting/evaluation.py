@@ -61,6 +61,7 @@ def evaluate(
         shapes, title = distinct_shapes(corpus.data), str(data)
     if unseen:
         shapes &= ~is_seen(corpus.data.class_names, trained.train_classes)[corpus.data.label]
+        title += ", without the classes that --unseen leaves out,"
     sampler = Sampler(config.n_way, config.k_shot, config.n_query, config.num_points)
     sampler.check(corpus.data, shapes, title)
 

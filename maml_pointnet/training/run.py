@@ -57,6 +57,8 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
 
         verb = f"Resuming at step {journal.step}" if journal.resumed else "Training"
         progress.say(f"{verb} on {devices.describe(mesh)}, in {workdir}")
+        if config.steps < config.pretrain.steps:
+            progress.say("Note: steps is below pretrain.steps, so the run ends in pre-training.")
         evaluator = Evaluator(stepper.method, stepper.sampler, mesh, config.evaluation.seed)
         validation = corpus.pool(split.validation) if split.validation.any() else None
         try:

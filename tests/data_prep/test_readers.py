@@ -96,6 +96,8 @@ CLOUDS = {
     "latin-1.csv": "Pièce n° 2,,\n".encode("latin-1") + rows(POINTS, "{},{},{}").encode(),
     "count.pts": "40\n" + rows(POINTS, "{} {} {} -1200 10 20 30"),
     "empty rows.csv": "\ufeff" + rows(POINTS, "{},{},{}", "\r\n,,\r\n\r\n"),
+    "pandas.csv": "0,1,2\n" + rows(POINTS, "{},{},{}"),
+    "pandas index.csv": ",0,1,2,3\n" + rows(POINTS, "7,{},{},{},1"),
     "totals.csv": "id,x,y,z\n" + rows(POINTS, "p,{},{},{}") + "Total,90,80,70\n",
     "gaps.xyz": rows(WITH_GAPS),
     "no faces.off": off(POINTS, []),

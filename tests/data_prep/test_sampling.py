@@ -77,5 +77,14 @@ def test_seed_changes_the_choice():
 
 
 def test_unknown_up_axis_is_refused():
-    with pytest.raises(UserError, match="up is one of"):
+    with pytest.raises(UserError, match="up is 'x'"):
         Sampling(up="x")
+
+
+def test_a_few_far_points_are_dropped_and_a_distant_part_is_not():
+    scan = np.random.default_rng(0).random((3000, 3)) + np.array([5e5, 4e6, 100])
+    strays = [[0, 0, 0]] * 20 + [scan[0] + 50]
+    found = clouds.from_array(np.vstack([scan, strays]))
+    np.testing.assert_allclose(found, clouds.from_array(scan), atol=1e-5)
+    two_parts = clouds.from_array(np.vstack([scan, scan[:100] + 50]))
+    assert (np.linalg.norm(two_parts, axis=1) > 0.9).mean() == pytest.approx(1 / 31, abs=0.01)

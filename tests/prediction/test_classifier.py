@@ -1,5 +1,6 @@
 import json
 import logging
+import pickle
 
 import jax
 import numpy as np
@@ -112,6 +113,18 @@ def test_a_stranger_is_unfamiliar(fitted, parts):
     blob = np.random.default_rng(0).normal(size=(1000, 3))
     assert fitted.familiarity([blob]).tolist() == [0]
     assert np.median(fitted.familiarity(labelled(parts / "scans")[0])) > 0.25
+
+
+def test_copies_of_examples_do_not_vouch_for_each_other(fitted, parts):
+    (paths, labels), scans = labelled(parts / "examples"), labelled(parts / "scans")[0]
+    doubled = FewShotClassifier().fit(paths + paths, labels + labels)
+    np.testing.assert_array_equal(doubled.familiarity(scans), fitted.familiarity(scans))
+    np.testing.assert_equal(doubled.leave_one_out(), fitted.leave_one_out())
+
+
+def test_a_fitted_classifier_pickles(fitted, scan):
+    copy = pickle.loads(pickle.dumps(fitted))
+    np.testing.assert_array_equal(copy.predict_proba([scan]), fitted.predict_proba([scan]))
 
 
 def test_few_members_of_known_classes_are_unfamiliar():

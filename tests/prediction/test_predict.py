@@ -21,11 +21,15 @@ def test_the_command_gives_the_apis_answers_past_bad_files(project, parts, tmp_p
     scans = shutil.copytree(parts / "scans", tmp_path / "scans")
     good = sorted(scans.iterdir())
     (scans / "cut.off").write_bytes(good[0].read_bytes()[:200])
+    with (tmp_path / "huge.ply").open("wb") as sparse:
+        sparse.truncate(5 << 30)
     (scans / "photo.jpg").write_bytes(b"x")
     archive = shutil.make_archive(tmp_path / "more", "zip", parts / "examples")
     flags = (f"--support={parts / 'examples'}", f"--plot={tmp_path / 'a.png'}", "--familiarity")
 
-    output = project.run("predict", *flags, scans, "absent.ply", good[0], archive, status=1)
+    named = ("absent.ply", tmp_path / "huge.ply", good[0])
+
+    output = project.run("predict", *flags, scans, *named, archive, status=1)
 
     rows = table(output.stdout)
     assert [row["file"] for row in rows[:16]] == list(map(str, [*good, good[0]]))
@@ -41,7 +45,8 @@ def test_the_command_gives_the_apis_answers_past_bad_files(project, parts, tmp_p
         "absent.ply",
         "photo.jpg",
         "of 15)",
-        "2 of the inputs",
+        "size limit",
+        "3 of the inputs",
     ):
         assert text in output.stderr
     assert imread(tmp_path / "a.png").std() > 0.05
