@@ -1,6 +1,6 @@
 """A shallow, wide PointNet on descriptions of each point's neighbourhood.
 
-points -> geometry -> 128 -> 2048 -> max -> standardise -> classes
+points -> geometry -> 128 -> 1536 -> max -> standardise -> classes
 
 Deeper networks fit the training classes as well, and carry over less to new ones.
 """

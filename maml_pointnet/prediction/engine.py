@@ -61,7 +61,7 @@ class Task:
         self.left_out = jax.jit(self._left_out)
 
     def _adapt(self, params: Params, inputs: Encoded, labels: Int[Array, " examples"]) -> Any:
-        # Each class weighs the same, so that having more examples makes it no likelier.
+        # Each class weighs the same in the loss, however many examples it has.
         weights = 1 / jnp.bincount(labels, length=self._way)[labels]
         return self._method.adapt(params, Examples(inputs, labels, weights))
 
