@@ -5,7 +5,9 @@ cd "$(dirname "$0")"
 
 usage() {
   cat >&2 <<'END'
-usage: ./run.sh demo        prepare, train, evaluate and plot on built-in synthetic shapes
+usage: ./run.sh             every experiment of the paper and the tutorial, and their report
+       ./run.sh quick       the same, shortened to under an hour on two CPU cores
+       ./run.sh demo        prepare, train, evaluate and report on built-in synthetic shapes
        ./run.sh test        lint, type-check and test
        ./run.sh benchmark   time this project beside PyTorch (docs/speed.md)
        ./run.sh gpu         the checks and the benchmark, stopped within eight minutes
@@ -42,9 +44,21 @@ setup() {
   fi
 }
 
-job=${1:-}
-shift || true
+job=sweep
+case ${1:-} in
+  -h | --help) usage ;;
+  "" | -*) ;;
+  *) job=$1 && shift ;;
+esac
 case $job in
+  sweep)
+    setup
+    exec .venv/bin/python -m maml_pointnet.sweep "$@"
+    ;;
+  quick)
+    setup
+    exec .venv/bin/python -m maml_pointnet.sweep --quick "$@"
+    ;;
   install) setup ;;
   demo)
     setup

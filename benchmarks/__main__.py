@@ -22,8 +22,8 @@ from data_prep.parallel import available_cores
 FLAGS = flags.FLAGS
 
 
-def main(arguments: list[str]) -> None:
-    if unknown := {*arguments, *FLAGS.only} - {*SECTIONS} or arguments:
+def main() -> None:
+    if unknown := {*FLAGS.only} - {*SECTIONS}:
         raise UserError(f"unexpected {min(unknown)!r}. --only takes {','.join(SECTIONS)}.")
     if not importlib.util.find_spec("torch"):
         raise UserError("the benchmark needs PyTorch. Run ./run.sh benchmark, which installs it.")

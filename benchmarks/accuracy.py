@@ -6,7 +6,6 @@ It needs data/modelnet40.h5 and data/shapenet.h5, resumes its runs, and prints M
 import dataclasses
 import functools
 import itertools
-import math
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -17,17 +16,15 @@ import numpy as np
 from absl import flags
 
 from data_prep.errors import UserError, run_command
-from maml_pointnet import launch, learner, model
+from maml_pointnet import launch, model
 from maml_pointnet.data.augment import perturbed
 from maml_pointnet.data.corpus import Corpus
-from maml_pointnet.data.episodes import Sampler
 from maml_pointnet.data.splits import distinct_shapes, split_shapes
+from maml_pointnet.evaluation.evaluator import Evaluator
+from maml_pointnet.evaluation.metrics import Answers, Score
+from maml_pointnet.evaluation.results import outputs
 from maml_pointnet.methods.whitening import Whitening
 from maml_pointnet.prediction.familiarity import Familiarity
-from maml_pointnet.reporting import metrics
-from maml_pointnet.reporting.evaluator import Evaluator
-from maml_pointnet.reporting.metrics import Score
-from maml_pointnet.reporting.results import is_seen
 from maml_pointnet.training import devices
 
 FLAGS = flags.FLAGS
@@ -51,7 +48,7 @@ def trained(name: str, split: str, *changes: str) -> model.Model:
     return model.load(workdir)
 
 
-class Trial:
+class Subject:
     """A model on one pool of shapes, which is embedded once for all the tasks tried on it."""
 
     def __init__(
@@ -68,49 +65,48 @@ class Trial:
         self.pool = self._evaluator().embedded(self._params, pool)
 
     @classmethod
-    def on_test_classes(cls, trained: model.Model, **options: Any) -> "Trial":
+    def on_test_classes(cls, trained: model.Model, **options: Any) -> "Subject":
         data = corpus("modelnet40")
         return cls(trained, data, split_shapes(trained.config.split, data.data).test, **options)
 
-    def logits(self, way: int, shot: int, episodes: int = 600, **changes: int) -> metrics.Logits:
+    def answers(self, way: int, shot: int, episodes: int = 600, **changes: int) -> Answers:
         evaluator = self._evaluator(n_way=way, k_shot=shot, **{"n_query": _QUERIES} | changes)
-        return evaluator.logits(self._params, self.pool, episodes, f"{way}×{shot}")
+        return evaluator.episodes(self._params, self.pool, episodes).answers
 
     def accuracies(self, *cell: int, **changes: int) -> np.ndarray:
-        return metrics.accuracies(self.logits(*cell, **changes))
+        return self.answers(*cell, **changes).accuracies()
 
     def _evaluator(self, **changes: int) -> Evaluator:
-        config = self.model.config_for(self._fixed | changes)
-        sampler = Sampler(config.n_way, config.k_shot, config.n_query, config.num_points)
-        return Evaluator(learner.build(config)[1], sampler, self._mesh, seed=0)
+        return Evaluator.of(self.model.config_for(self._fixed | changes), self._mesh)
 
 
 @functools.cache
-def fold(split: str) -> Trial:
-    return Trial.on_test_classes(trained(split.replace(":", "_"), split))
+def fold(split: str) -> Subject:
+    return Subject.on_test_classes(trained(split.replace(":", "_"), split))
 
 
 def paper() -> None:
     folds = [fold(f"paper:{index}") for index in range(5)]
-    _header("task", "mean", *(trial.model.config.split for trial in folds))
+    _header("task", "mean", *(subject.model.config.split for subject in folds))
     for cell in itertools.product((3, 5), (1, 2, 3, 5, 7)):
-        _folds_row("{}×{}".format(*cell), [trial.accuracies(*cell) for trial in folds])
+        _folds_row("{}×{}".format(*cell), [subject.accuracies(*cell) for subject in folds])
     for cell in ((5, 1), (5, 5)):
         gains = [
-            trial.accuracies(*cell) - trial.accuracies(*cell, inner_steps=0) for trial in folds
+            subject.accuracies(*cell) - subject.accuracies(*cell, inner_steps=0)
+            for subject in folds
         ]
         _folds_row("gain from the inner steps, {}×{}".format(*cell), gains, digits=2)
-    _row("temperature", "", *(str(trial.model.temperature) for trial in folds))
+    _row("temperature", "", *(str(subject.model.temperature) for subject in folds))
 
 
 def published() -> None:
     folds = [fold(f"cv4:{index}") for index in range(4)]
-    _header("task", "mean", *(trial.model.config.split for trial in folds))
+    _header("task", "mean", *(subject.model.config.split for subject in folds))
     for shot in (1, 5):
-        _folds_row(f"5×{shot}", [trial.accuracies(5, shot, 700, n_query=10) for trial in folds])
-    trial = Trial.on_test_classes(trained("modelnet40-fs", "modelnet40-fs"), num_points=512)
+        _folds_row(f"5×{shot}", [subject.accuracies(5, shot, 700, n_query=10) for subject in folds])
+    subject = Subject.on_test_classes(trained("modelnet40-fs", "modelnet40-fs"), num_points=512)
     _header("", "5×1", "5×5")
-    _row("modelnet40-fs", *(_mean([trial.accuracies(5, shot, 700)]) for shot in (1, 5)))
+    _row("modelnet40-fs", *(_mean([subject.accuracies(5, shot, 700)]) for shot in (1, 5)))
 
 
 def robustness() -> None:
@@ -119,8 +115,8 @@ def robustness() -> None:
     _header("loss from", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
     changes: dict[str, dict] = {name: {"perturb": name} for name in ("heading", "noise", "half")}
     for name, options in (changes | {"256 points": {"num_points": 256}}).items():
-        trial = Trial.on_test_classes(clean.model, **options)
-        after = [trial.accuracies(*cell) for cell in _THREE_CELLS]
+        subject = Subject.on_test_classes(clean.model, **options)
+        after = [subject.accuracies(*cell) for cell in _THREE_CELLS]
         _row(name, *(_mean([old - new]) for old, new in zip(before, after, strict=True)))
 
 
@@ -148,34 +144,34 @@ def ablation() -> None:
     }
     _header("", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
     for name, (variant, steps) in rows.items():
-        trial = fold("paper:0") if variant is full else Trial.on_test_classes(variant)
-        _row(name, *(_mean([trial.accuracies(*c, inner_steps=steps)]) for c in _THREE_CELLS))
+        subject = fold("paper:0") if variant is full else Subject.on_test_classes(variant)
+        _row(name, *(_mean([subject.accuracies(*c, inner_steps=steps)]) for c in _THREE_CELLS))
 
 
 def bundled() -> None:
     shipped, data = model.load(), corpus("shapenet")
     everything = distinct_shapes(data.data)
-    seen = is_seen(data.data.class_names, shipped.train_classes)[data.data.label]
+    seen = outputs(data.data.class_names, shipped.train_classes)[data.data.label] >= 0
     cells = ((3, 1), (3, 3), (3, 5), (5, 1), (5, 3), (5, 5))
     _header("ShapeNet", *("{}×{}".format(*cell) for cell in cells))
     for name, shapes in (("all classes", everything), ("unseen classes", everything & ~seen)):
-        trial = Trial(shipped, data, shapes)
-        logits = [trial.logits(*cell) for cell in cells]
-        _row(name, *(_mean([metrics.accuracies(found)]) for found in logits))
-        errors = (metrics.calibration_error(found, shipped.temperature) for found in logits)
+        subject = Subject(shipped, data, shapes)
+        answers = [subject.answers(*cell) for cell in cells]
+        _row(name, *(_mean([found.accuracies()]) for found in answers))
+        errors = (found.calibration_error(shipped.temperature) for found in answers)
         _row("its calibration error", *(f"{100 * error:.1f}" for error in errors))
 
     limits = (0, 0.1, 0.25)
     _header("flagged: known / strangers", *(f"familiarity ≤ {limit}" for limit in limits))
     for cell in ((3, 3), (5, 3), (5, 10)):
-        known, strangers = _familiarities(trial, *cell)
+        known, strangers = _familiarities(subject, *cell)
         shares = (f"{(known <= n).mean():.0%} / {(strangers <= n).mean():.0%}" for n in limits)
         _row("{}×{}".format(*cell), *shares)
 
 
-def _familiarities(trial: Trial, way: int, shot: int) -> tuple[np.ndarray, np.ndarray]:
+def _familiarities(subject: Subject, way: int, shot: int) -> tuple[np.ndarray, np.ndarray]:
     """Of queries from the support set's classes and from one other class, in 600 episodes."""
-    features, members = devices.copy_to_host(trial.pool)[:2]
+    features, members = devices.copy_to_host(subject.pool)[:2]
     classes = [row[row >= 0] for row in members if row[0] >= 0]
     rng, found = np.random.default_rng(0), []
     for _ in range(600):
@@ -187,10 +183,8 @@ def _familiarities(trial: Trial, way: int, shot: int) -> tuple[np.ndarray, np.nd
 
 
 def _mean(folds: Iterable[np.ndarray], digits: int = 1) -> str:
-    """The mean over folds in per cent, with the interval that their episodes leave."""
-    scores = [Score.of(100 * episodes) for episodes in folds]
-    ci95 = math.hypot(*(score.ci95 or 0 for score in scores)) / len(scores)
-    return f"{np.mean([score.accuracy for score in scores]):.{digits}f} ± {ci95:.{digits}f}"
+    mean, ci95 = Score.mean([Score.of(100 * episodes) for episodes in folds])
+    return f"{mean:.{digits}f} ± {ci95:.{digits}f}"
 
 
 def _folds_row(name: str, folds: list[np.ndarray], digits: int = 1) -> None:
@@ -207,8 +201,8 @@ def _row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def main(arguments: list[str]) -> None:
-    if arguments or set(FLAGS.only) - set(SECTIONS):
+def main() -> None:
+    if set(FLAGS.only) - set(SECTIONS):
         raise UserError(f"the only choice is --only, which takes {','.join(SECTIONS)}.")
     launch.start_jax(tasks=8)
     for section in FLAGS.only:

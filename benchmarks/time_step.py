@@ -17,7 +17,7 @@ from benchmarks.case import Case, median_seconds
 from maml_pointnet import launch
 from maml_pointnet.config import defaults
 from maml_pointnet.data.episodes import Pool
-from maml_pointnet.reporting.evaluator import Evaluator
+from maml_pointnet.evaluation.evaluator import Evaluator
 from maml_pointnet.training import checkpoints, devices
 from maml_pointnet.training.step import Stepper
 
@@ -41,7 +41,7 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
 
         def episode_seconds(episodes: int) -> float:
             start = time.perf_counter()
-            evaluator.logits(state.params, pool, episodes, "evaluate")
+            evaluator.episodes(state.params, pool, episodes)
             return (time.perf_counter() - start) / episodes
 
         episode_seconds(1)

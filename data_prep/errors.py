@@ -1,5 +1,6 @@
 """How a command tells its user about a mistake: one message, a non-zero exit, no traceback."""
 
+import inspect
 import logging
 import os
 import sys
@@ -13,12 +14,14 @@ class UserError(Exception):
     """A fault in what the user gave us. The message names the cause and the remedy."""
 
 
-def run_command(main: Callable[[list[str]], None]) -> NoReturn:
-    """Parses the flags and calls `main` with the positional arguments."""
+def run_command(main: Callable[..., None]) -> NoReturn:
+    """Parses the flags and calls `main`, with the other arguments if it takes `*arguments`."""
 
     def start(argv: list[str]) -> None:
         logging.getLogger().setLevel(logging.WARNING)  # absl turns on every library's chatter
-        main(argv[1:])
+        if argv[1:] and not inspect.signature(main).parameters:
+            raise UserError(f"unexpected argument {argv[1]!r}. Write flags as --name=value.")
+        main(*argv[1:])
 
     try:
         app.run(start, flags_parser=_parse_flags)

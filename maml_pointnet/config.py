@@ -2,7 +2,9 @@
 
 import json
 import math
+import runpy
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -23,6 +25,8 @@ _AT_LEAST = {"n_way": 2, "pretrain.batch": 2, "temperature": 0.01} | dict.fromke
         "log_every",
         "evaluation.validation_episodes",
         "evaluation.test_episodes",
+        "supervised.batch",
+        "scratch.steps",
         "local.hidden",
         "local.features",
         "local.training_points",
@@ -31,10 +35,19 @@ _AT_LEAST = {"n_way": 2, "pretrain.batch": 2, "temperature": 0.01} | dict.fromke
     ),
     1,
 )
-_BELOW = dict.fromkeys(("model.dropout", "pretrain.dropout", "augment.stretch", "augment.thin"), 1)
+_BELOW = dict.fromkeys(
+    (
+        "model.dropout",
+        "pretrain.dropout",
+        "supervised.smoothing",
+        "augment.stretch",
+        "augment.thin",
+    ),
+    1,
+)
 _CHOICES = {
-    "method": ("maml", "proto_maml"),
-    "backbone": ("pointnet", "local"),
+    "method": ("maml", "proto_maml", "siamese", "scratch", "supervised"),
+    "backbone": ("pointnet", "local", "hybrid"),
     "pretrain.loss": ("classes", "episodes"),
 }
 
@@ -50,6 +63,7 @@ def defaults() -> ConfigDict:
     config.k_shot = 3
     config.n_query = config.get_oneway_ref("k_shot")  # follows k_shot until it is set itself
     config.num_points = 2500
+    config.min_max = False
 
     config.method = "maml"
     config.inner_steps = 1
@@ -60,6 +74,8 @@ def defaults() -> ConfigDict:
     config.steps = 400_000
     config.meta_batch = 4
     config.meta_lr = 4e-4
+    config.cycle = {"steps": 0, "floor": 0.01, "decay": 1.0}
+    config.weight_decay = 0.0
     config.clip_norm = 2.5
 
     config.backbone = "pointnet"
@@ -88,6 +104,8 @@ def defaults() -> ConfigDict:
         "scale": 16.0,
     }
     config.whitening = {"rank": 256, "clouds": 4096, "points": 256}
+    config.supervised = {"batch": 32, "class_weights": 0.5, "focus": 1.0, "smoothing": 0.0}
+    config.scratch = {"steps": 20, "lr": 1e-3}
     config.temperature = 1.0
     config.augment = {"heading": False, "stretch": 0.0, "noise": 0.0, "thin": 0.0, "cut": 0.0}
     config.evaluation = {"validation_episodes": 200, "test_episodes": 600, "seed": 0}
@@ -106,6 +124,17 @@ def paper_cell(n_way: int, k_shot: int) -> ConfigDict:
     config.k_shot = k_shot
     config.meta_lr = {3: 4e-4, 5: 5e-5}[n_way]
     return config
+
+
+def shipped_file(name: str) -> Path:
+    folder = Path(__file__).with_name("configs")
+    if not folder.exists():  # a clone
+        folder = Path(__file__).parents[1] / "configs"
+    return folder / f"{name}.py"
+
+
+def shipped(name: str) -> ConfigDict:
+    return runpy.run_path(str(shipped_file(name)))["get_config"]()
 
 
 def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
@@ -150,7 +179,9 @@ def check(config: ConfigDict) -> None:
             raise UserError(f"{name} is {value}. Its widths must be positive whole numbers.")
         elif value not in _CHOICES.get(name, [value]):
             raise UserError(f"{name} is {value!r}. Choose {' or '.join(_CHOICES[name])}.")
-    if config.pretrain.steps and config.method == "maml":
+    if config.pretrain.steps and config.method != "proto_maml":
         raise UserError("pretrain.steps needs method proto_maml. Set one or the other.")
+    if config.steps and config.method == "scratch":
+        raise UserError("method scratch learns only from each support set. Set steps to 0.")
     if not config.model.stem or len(config.model.trunk) < 2:
         raise UserError("model.stem needs at least one width, and model.trunk at least two.")

@@ -3,6 +3,7 @@
 With no other flag it repeats the run's meta-test. With --data alone it measures the bundled model.
 """
 
+import shlex
 from pathlib import Path
 
 from absl import flags
@@ -29,6 +30,9 @@ def define_flags() -> None:
     flags.DEFINE_string("data", None, "Evaluate on all classes of this HDF5 file instead.")
     flags.DEFINE_enum("checkpoint", "best", ["best", "latest", "initial"], "Which parameters.")
     flags.DEFINE_enum("part", "test", ["test", "validation"], "Which part of the run's split.")
+    protocols = ["random", "disjoint", "one_support", "classes"]
+    flags.DEFINE_enum("protocol", None, protocols, "How to choose episodes. Default: the run's.")
+    flags.DEFINE_bool("for_report", False, "Store all that the report shows in the run folder.")
     flags.DEFINE_bool("unseen", False, "Leave out the classes that the model was trained on.")
     flags.DEFINE_enum("perturb", None, ["heading", "noise", "half"], "Change every cloud first.")
     flags.DEFINE_string("out", None, "Also write the results to this JSON file.")
@@ -36,18 +40,29 @@ def define_flags() -> None:
         flags.DEFINE_integer(name, None, f"{text} Default: the model's.")
 
 
-def main(arguments: list[str]) -> None:
-    if arguments:
-        raise UserError(f"unexpected argument {arguments[0]!r}. Write flags as --name=value.")
+def main() -> None:
+    source, data = (path and Path(path).expanduser() for path in (FLAGS.workdir, FLAGS.data))
+    others = ("checkpoint", "part", "protocol", "unseen", "perturb", "out", *_SETTINGS)
+    if FLAGS.for_report and (not source or any(FLAGS[name].present for name in others)):
+        raise UserError("--for_report takes a --workdir, and at most a --data to transfer to.")
     launch.start_jax(_MOST_CPU_DEVICES)
 
-    from maml_pointnet.reporting.evaluation import evaluate
-    from maml_pointnet.reporting.results import summary
+    from maml_pointnet import progress
+    from maml_pointnet.evaluation import suite
+    from maml_pointnet.evaluation.results import summary
+    from maml_pointnet.evaluation.stored import evaluate
+    from maml_pointnet.training import devices
     from maml_pointnet.training.run_folder import write_json
 
+    progress.say(f"Evaluating on {devices.describe(devices.task_mesh())}")
+    if FLAGS.for_report:
+        suite.complete(source, data)
+        print(f"python -m maml_pointnet.report {shlex.quote(str(source))}")
+        return
     results = evaluate(
-        Path(FLAGS.workdir).expanduser() if FLAGS.workdir else None,
-        data=FLAGS.data and Path(FLAGS.data),
+        source,
+        data=data,
+        protocol=FLAGS.protocol,
         checkpoint=FLAGS.checkpoint,
         part=FLAGS.part,
         unseen=FLAGS.unseen,

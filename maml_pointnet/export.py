@@ -9,9 +9,7 @@ from data_prep.errors import UserError, run_command
 FLAGS = flags.FLAGS
 
 
-def main(arguments: list[str]) -> None:
-    if arguments:
-        raise UserError(f"unexpected argument {arguments[0]!r}. Write flags as --name=value.")
+def main() -> None:
     workdir, out = Path(FLAGS.workdir).expanduser(), Path(FLAGS.out).expanduser()
     if out.resolve().parent == (workdir / "checkpoints").resolve():
         raise UserError(f"{out} is among the run's checkpoints. Choose another --out.")

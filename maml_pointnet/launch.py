@@ -45,17 +45,10 @@ def start_jax(tasks: int, hosts: Hosts | None = None) -> None:
     """Sets JAX up to work on `tasks` tasks at a time. JAX's own variables take precedence."""
     import jax  # not at the top, where `use_huge_pages` would import it twice
 
-    settings = jax.config.values
-    if not settings["jax_compilation_cache_dir"]:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    if settings["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get(
-        "XLA_FLAGS", ""
-    ):
-        # A task on each core is faster than all cores on each task.
-        share = -(-tasks // (hosts.total if hosts else 1))
-        devices = max(n for n in range(1, available_cores() + 1) if share % n == 0)
-        jax.config.update("jax_num_cpu_devices", devices)
+    divide_cores(-(-tasks // (hosts.total if hosts else 1)))
     if hosts:
         jax.config.update("jax_enable_preemption_service", False)  # the loop answers SIGTERM
         jax.distributed.initialize(
@@ -65,3 +58,13 @@ def start_jax(tasks: int, hosts: Hosts | None = None) -> None:
             coordinator_bind_address=hosts.coordinator,
             cluster_detection_method="deactivate",
         )
+
+
+def divide_cores(tasks: int) -> None:
+    """Makes CPU devices, since a task on each core is faster than all cores on each task."""
+    import jax
+
+    chosen = jax.config.values["jax_num_cpu_devices"] >= 0
+    if not chosen and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+        devices = max(n for n in range(1, available_cores() + 1) if tasks % n == 0)
+        jax.config.update("jax_num_cpu_devices", devices)

@@ -32,7 +32,7 @@ class Model:
     def config_for(self, changes: dict[str, Any]) -> ConfigDict:
         """The model's config with the settings of another task, by dotted name."""
         ways = self.config.n_way
-        if learner.has_fixed_classes(self.config) and changes.get("n_way", ways) != ways:
+        if self.config.method == "maml" and changes.get("n_way", ways) != ways:
             raise UserError(
                 f"{self.name} has a fixed number of classes, {ways}, and cannot tell "
                 f"{changes['n_way']} apart. Use the bundled model, which takes any number, or "

@@ -26,14 +26,18 @@ def define_flags() -> None:
     flags.DEFINE_string("plot", None, "Draw the examples and the predictions into this picture.")
 
 
-def main(arguments: list[str]) -> None:
+def picture_path(flag: str, name: str) -> Path:
+    if Path(name).suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
+        raise UserError(f"{flag}={name} must end in .png, .jpg, .pdf or .svg, as in {flag}=a.png.")
+    return Path(name).expanduser()
+
+
+def main(*arguments: str) -> None:
     if not FLAGS.support:
         raise UserError("name the examples with --support=DIR, where DIR has a folder per class.")
     if not arguments:
         raise UserError("there is nothing to classify. Name scans, or folders of them.")
-    plot = Path(FLAGS.plot).expanduser() if FLAGS.plot else None
-    if plot and plot.suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
-        raise UserError(f"--plot={plot} must end in .png, .jpg, .pdf or .svg, as in --plot=a.png.")
+    plot = picture_path("--plot", FLAGS.plot) if FLAGS.plot else None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     launch.start_jax(tasks=1)

@@ -33,20 +33,16 @@ def with_shipped_config(arguments: list[str]) -> list[str]:
     """Points `configs/NAME.py` at the installed copy, where this folder has no such file."""
 
     def resolve(argument: str) -> str:
-        match = re.fullmatch(r"(--config=)?((?:\./)?configs/(\w+\.py))", argument)
+        match = re.fullmatch(r"(--config=)?((?:\./)?configs/(\w+)\.py)", argument)
         if not match or Path(match[2]).exists():
             return argument
-        shipped = Path(__file__).with_name("configs") / match[3]
-        if not shipped.parent.exists():  # an editable install
-            shipped = Path(__file__).parents[1] / "configs" / match[3]
+        shipped = configs.shipped_file(match[3])
         return f"{match[1] or ''}{shipped}" if shipped.exists() else argument
 
     return list(map(resolve, arguments))
 
 
-def main(arguments: list[str]) -> None:
-    if arguments:
-        raise UserError(f"unexpected argument {arguments[0]!r}. Write flags as --name=value.")
+def main() -> None:
     if (FLAGS.hosts > 1) != bool(FLAGS.coordinator) or FLAGS.host_index >= FLAGS.hosts:
         raise UserError("several hosts need --coordinator, --hosts, and a --host_index below it.")
     configs.check(FLAGS.config)
@@ -55,7 +51,7 @@ def main(arguments: list[str]) -> None:
     hosts = launch.Hosts(FLAGS.coordinator, FLAGS.hosts, FLAGS.host_index)
     launch.start_jax(FLAGS.config.meta_batch, hosts if FLAGS.coordinator else None)
 
-    from maml_pointnet.reporting.results import summary
+    from maml_pointnet.evaluation.results import summary
     from maml_pointnet.training.run import train
 
     results = train(FLAGS.config, workdir, launch.cache_folder())

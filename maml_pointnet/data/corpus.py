@@ -23,13 +23,14 @@ class Corpus:
             # CPU devices share an array that is aligned as JAX's own are, instead of copying it.
             data = dataclasses.replace(data, points=np.asarray(jnp.asarray(data.points)))
         self.data = data
+        self.rows = data.points.shape[1]  # of the largest cloud
         self._clouds = devices.replicate((data.points, data.num_points), mesh)
         # What a run folder and a result record of their data.
         self.identity: dict[str, Any] = {
             "path": str(self.path.resolve()),
             "source": data.source,
             "synthetic": data.synthetic,
-            "crc32": _checksum(data),
+            "crc32": checksum(data),
         }
 
     def pool(self, shapes: np.ndarray) -> Pool:
@@ -39,8 +40,8 @@ class Corpus:
         return Pool(points, num_points, members)
 
 
-def _checksum(data: store.Dataset) -> str:
-    checksum = zlib.crc32("\n".join(data.class_names + data.official_split).encode())
+def checksum(data: store.Dataset) -> str:
+    crc = zlib.crc32("\n".join(data.class_names + data.official_split).encode())
     for array in (data.points, data.num_points, data.label):
-        checksum = zlib.crc32(array.data, checksum)
-    return f"{checksum:08x}"
+        crc = zlib.crc32(array.data, crc)
+    return f"{crc:08x}"

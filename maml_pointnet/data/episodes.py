@@ -8,10 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
 from data_prep.store import Dataset
 from maml_pointnet.methods.interface import Episode, Examples
+
+
+class TooFewShapes(UserError):
+    """The data cannot fill an episode."""
 
 
 class Clouds(NamedTuple):
@@ -74,11 +79,15 @@ class Sampler:
     n_query: int
     num_points: int
 
+    @classmethod
+    def of(cls, config: ConfigDict) -> "Sampler":
+        return cls(config.n_way, config.k_shot, config.n_query, config.num_points)
+
     def check(self, data: Dataset, shapes: np.ndarray, part: str) -> None:
         """Refuses a pool that cannot fill an episode. `part` names it in the message."""
         sizes = np.bincount(data.label[shapes], minlength=len(data.class_names))
         if (classes := np.count_nonzero(sizes)) < self.n_way:
-            raise UserError(
+            raise TooFewShapes(
                 f"a {self.n_way}-way episode needs {self.n_way} classes, and {part} has {classes}. "
                 "Lower n_way, choose another split, or add classes."
             )
@@ -89,7 +98,7 @@ class Sampler:
             if 0 < size < needed
         ]
         if small:
-            raise UserError(
+            raise TooFewShapes(
                 f"an episode needs {needed} shapes of a class (k_shot {self.k_shot} + n_query "
                 f"{self.n_query}), but in {part} {', '.join(small)}. Lower them, or add shapes."
             )
@@ -101,29 +110,42 @@ class Sampler:
     def points_per_episode(self, pool: Pool | Embedded) -> int:
         return self.n_way * (self.k_shot + self.n_query) * self.rows(pool)
 
-    def episode(self, pool: Pool | Embedded, key: PRNGKeyArray) -> Episode:
-        shape_key, support_key, query_key = jax.random.split(key, 3)
-        shapes = self.shapes(pool, shape_key)
+    def episode(
+        self, pool: Pool | Embedded, key: PRNGKeyArray, shapes: Array | None = None
+    ) -> Episode:
+        """Of the given `shapes`, or else of those that the key draws."""
+        _, support_key, query_key = jax.random.split(key, 3)
+        if shapes is None:
+            shapes = self.shapes(pool.members, key)
         return Episode(
             self._examples(pool, shapes[:, : self.k_shot], support_key),
             self._examples(pool, shapes[:, self.k_shot :], query_key),
         )
 
-    def shapes(self, pool: Pool | Embedded, key: PRNGKeyArray) -> Int[Array, "way shapes"]:
+    def shapes(self, members: Array, key: PRNGKeyArray) -> Int[Array, "way shapes"]:
         """Distinct shapes of distinct classes. The classes' random order shuffles the labels."""
-        class_key, member_key = jax.random.split(key)
-        members = pool.members[_choose(class_key, pool.members[:, 0] >= 0, self.n_way)]
+        class_key, member_key = jax.random.split(jax.random.split(key, 3)[0])
+        members = members[_choose(class_key, members[:, 0] >= 0, self.n_way)]
         chosen = _choose(member_key, members >= 0, self.k_shot + self.n_query)
         return jnp.take_along_axis(members, chosen, axis=1)
 
-    def batch(self, pool: Pool, size: int, key: PRNGKeyArray) -> Examples:
-        """Shapes of equally likely classes, labelled by their class's rank in the pool."""
+    def batch(
+        self, pool: Pool, size: int, key: PRNGKeyArray, weighting: float | None = None
+    ) -> Examples:
+        """Shapes of equally likely classes, labelled by their class's rank in the pool.
+
+        With `weighting`, the shapes are equally likely instead, and each weighs its class's size
+        to minus that power.
+        """
         class_key, member_key, point_key = jax.random.split(key, 3)
         sizes = (pool.members >= 0).sum(1)
-        labels = jax.random.randint(class_key, (size,), 0, (sizes > 0).sum())
-        classes = jnp.searchsorted(jnp.cumsum(sizes > 0), labels + 1)
+        tickets = jnp.cumsum(sizes > 0 if weighting is None else sizes)
+        drawn = jax.random.randint(class_key, (size,), 0, tickets[-1])
+        classes = jnp.searchsorted(tickets, drawn + 1)
+        labels = jnp.cumsum(sizes > 0)[classes] - 1
+        weights = sizes[classes] ** -float(weighting) if weighting else None
         shapes = pool.members[classes, jax.random.randint(member_key, (size,), 0, sizes[classes])]
-        return Examples(pool.take(shapes, self.rows(pool), point_key), labels)
+        return Examples(pool.take(shapes, self.rows(pool), point_key), labels, weights)
 
     def _examples(
         self, pool: Pool | Embedded, shapes: Int[Array, "way shots"], key: PRNGKeyArray

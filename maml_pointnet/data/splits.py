@@ -22,7 +22,7 @@ _MODELNET40_FS = (
     "sink",
     "vase",
 )
-_HELD_OUT_EVERY = 10
+_VALIDATE_EVERY, _TEST_EVERY = 10, 5
 
 
 class Split(NamedTuple):
@@ -88,8 +88,12 @@ def _official_shapes(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     part = np.array(data.official_split)
     validation, test = part == "val", part == "test"
     if not test.any():
-        raise UserError("the data set's source marks no test shapes. Choose another split.")
+        # A hash of the ids shuffles them alike under any seed and any version of NumPy.
+        order = np.argsort([hashlib.sha256(name.encode()).digest() for name in data.ids])
+        for label in range(len(data.class_names)):
+            test[order[(~validation & (data.label == label))[order]][1::_TEST_EVERY]] = True
     if not validation.any():
         for label in range(len(data.class_names)):
-            validation[np.flatnonzero(~test & (data.label == label))[::_HELD_OUT_EVERY]] = True
+            shapes = np.flatnonzero(~test & (data.label == label))
+            validation[shapes[::_VALIDATE_EVERY]] = len(shapes) > 1
     return validation, test

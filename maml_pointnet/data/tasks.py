@@ -20,9 +20,11 @@ class Tasks(NamedTuple):
         parts = map(self._augmented, self.sampler.episode(pool, episode_key), keys)
         return Episode(*parts), loss_key
 
-    def batch(self, pool: Pool, size: int, key: PRNGKeyArray) -> Examples:
+    def batch(
+        self, pool: Pool, size: int, key: PRNGKeyArray, weighting: float | None = None
+    ) -> Examples:
         batch_key, augment_key = jax.random.split(key)
-        return self._augmented(self.sampler.batch(pool, size, batch_key), augment_key)
+        return self._augmented(self.sampler.batch(pool, size, batch_key, weighting), augment_key)
 
     def _augmented(self, examples: Examples, key: PRNGKeyArray) -> Examples:
         return examples._replace(inputs=self.augment(examples.inputs, key))

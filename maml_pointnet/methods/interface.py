@@ -1,6 +1,6 @@
 """What a method needs of a network, and what the loop and the evaluator need of a method."""
 
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -35,8 +35,12 @@ class Apply(Protocol):
 
 
 class Method(Protocol):
-    def loss(self, params: Params, episode: Episode, key: PRNGKeyArray, /) -> tuple[Array, Array]:
-        """One training episode's loss and accuracy."""
+    @property
+    def trained(self) -> tuple[str, ...] | None:
+        """The top-level parameters that `loss` trains, if not all."""
+
+    def loss(self, params: Params, task: Any, key: PRNGKeyArray, /) -> tuple[Array, Array]:
+        """The loss and accuracy on one training episode, or on one batch."""
 
     def adapt(self, params: Params, support: Examples, /) -> Any:
         """What the method learns from a support set, as a tree of arrays."""
@@ -44,19 +48,19 @@ class Method(Protocol):
     def predict(self, params: Params, adapted: Any, queries: Any, /) -> Array:
         """Logits for each query, which depend on no other query."""
 
-
-@runtime_checkable
-class Embedding(Protocol):
-    """A method whose `adapt` and `predict` read features, which need computing only once."""
-
-    def embed(self, params: Params, inputs: Any, /) -> Float[Array, "examples width"]:
-        """Features that depend on no other example, and on no support set."""
+    def network_state(self, params: Params, adapted: Any, /) -> tuple[Params, Any]:
+        """The parameters and statistics with which the network reads a query."""
 
 
-def assess(output: Output, examples: Examples, smoothing: float = 0.0) -> tuple[Array, Array]:
-    """The mean cross-entropy plus the penalty, and the accuracy."""
+def assess(
+    output: Output, examples: Examples, smoothing: float = 0.0, focus: float = 0.0
+) -> tuple[Array, Array]:
+    """The mean cross-entropy plus the penalty, and the accuracy. `focus` makes the loss focal."""
     labels = examples.labels
     losses = optax.softmax_cross_entropy_with_integer_labels(output.logits, labels)
+    if focus:
+        # The floor keeps a power below one differentiable where an answer is certain.
+        losses *= jnp.maximum(-jnp.expm1(-losses), 1e-9) ** focus
     if smoothing:
         losses += smoothing * (-jax.nn.log_softmax(output.logits).mean(-1) - losses)
     loss = jnp.average(losses, weights=examples.weights) + output.penalty

@@ -5,7 +5,7 @@ Lines 5 to 8, for one task, are here. `training.meta_gradient` takes line 10's g
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,7 @@ class Maml:
     inner_steps: int = 1
     second_order: bool = True
     adapted: Any = True  # which parameters the inner update changes: booleans, as a prefix tree
+    trained: ClassVar = None
 
     def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> tuple[Array, Array]:
         """The query loss after adapting to the support set, and the query accuracy."""
@@ -38,6 +39,9 @@ class Maml:
     def predict(self, params: Params, adapted: tuple[Params, Any], queries: Any) -> Array:
         fast, statistics = adapted
         return self.apply(fast, queries, statistics, None).logits
+
+    def network_state(self, params: Params, adapted: tuple[Params, Any]) -> tuple[Params, Any]:
+        return adapted
 
     @functools.partial(jax.jit, static_argnums=0)
     def inner_update(

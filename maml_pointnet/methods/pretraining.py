@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from maml_pointnet.methods.cosine import class_means, unit
+from maml_pointnet.methods.embedding import joined
 from maml_pointnet.methods.interface import Apply, Episode, Examples, Output, Params, assess
 
 
@@ -29,7 +30,7 @@ class Pretraining:
     ) -> tuple[Array, Array]:
         """ProtoNet's (Snell, Swersky and Zemel, 2017), with cosines for distances."""
         support, query = episode
-        inputs = jax.tree.map(lambda *parts: jnp.concatenate(parts), support.inputs, query.inputs)
+        inputs = joined(episode).inputs
         features, _, penalty = self.backbone(params["backbone"], inputs, None, key)
         known, asked = jnp.split(unit(features), [len(support.labels)])
         means = class_means(Examples(known, support.labels), way)

@@ -6,33 +6,37 @@ inner steps adapt it, on features that pre-training has fixed. With no inner ste
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from maml_pointnet.methods.cosine import class_means, unit
-from maml_pointnet.methods.interface import Apply, Episode, Examples, Output, Params, assess
+from maml_pointnet.methods.embedding import Embedding, Features
+from maml_pointnet.methods.interface import Episode, Examples, Output, Params, assess
 from maml_pointnet.methods.maml import Maml
+from maml_pointnet.methods.whitening import Whitening
 
-Features = Float[Array, "examples width"]
+# A factor on the inner rate, and the logits' scale in each loop. The head holds their logarithms.
+_HEAD = {"rate": 1.0, "support_scale": 4.0, "query_scale": 10.0}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ProtoMaml:
-    """Its parameters are `backbone`, with the `statistics` and `whitening` for it, and `head`."""
-
-    backbone: Apply  # whose outputs are features
-    way: int
+class ProtoMaml(Embedding):
     inner_lr: float
     inner_steps: int
     second_order: bool = True
+    whitening_rank: int = 0
+    trained: ClassVar = ("head",)
 
-    @staticmethod
-    def initial_head() -> Params:
-        """Logarithms of a factor on the inner rate, and of the logits' scale in each loop."""
-        values = {"rate": 1.0, "support_scale": 4.0, "query_scale": 10.0}
-        return {name: jnp.log(jnp.float32(value)) for name, value in values.items()}
+    def initial_params(self, width: int, classes: int, key: PRNGKeyArray) -> Params:
+        directions = jax.random.normal(key, (classes, width), jnp.float32)
+        return {
+            "head": {name: jnp.log(jnp.float32(value)) for name, value in _HEAD.items()},
+            "classes": 0.05 * directions,  # for pre-training
+            "whitening": Whitening.identity(width, self.whitening_rank),
+        }
 
     def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> tuple[Array, Array]:
         support, query = (part._replace(inputs=self.embed(params, part.inputs)) for part in episode)
@@ -40,9 +44,7 @@ class ProtoMaml:
         return assess(Output(logits), query)
 
     def embed(self, params: Params, inputs: Any) -> Features:
-        """Unit vectors that depend on no other example."""
-        features = self.backbone(params["backbone"], inputs, params["statistics"], None).logits
-        return unit(params["whitening"](features))
+        return unit(params["whitening"](self.features(params, inputs)))
 
     def adapt(self, params: Params, support: Examples) -> Float[Array, "way width"]:
         """The head's weights for this support set."""
@@ -55,7 +57,7 @@ class ProtoMaml:
 
     @functools.cached_property
     def _maml(self) -> Maml:
-        adapted = dict.fromkeys([*self.initial_head(), "start"], False) | {"change": True}
+        adapted = dict.fromkeys([*_HEAD, "start"], False) | {"change": True}
         return Maml(_apply_head, self.inner_lr, self.inner_steps, self.second_order, adapted)
 
 

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from maml_pointnet.models.points import Points, output_moments, rectified_layer
-from maml_pointnet.models.pooling import max_pool
+from maml_pointnet.models.pooling import critical_points, max_pool
 
 EPSILON = 1e-5
 
@@ -22,6 +22,13 @@ def class_layer(classes: int, features: Float[Array, "clouds features"]) -> Arra
         return features
     # From zero, the first inner step turns this layer into a comparison with class means.
     return nn.Dense(classes, kernel_init=nn.initializers.zeros, name="logits")(features)
+
+
+def pooled(module: nn.Module, x: Array, mask: Array, kernel: Array) -> Array:
+    """`max_pool`, which also writes its critical points if the `winners` collection is open."""
+    if module.is_mutable_collection("winners") and not module.is_initializing():
+        module.sow("winners", "rows", critical_points(x, mask, kernel))
+    return max_pool(x, mask, kernel)
 
 
 class _NormalisedLayer(nn.Module):
@@ -62,7 +69,7 @@ class PooledLayer(_NormalisedLayer):
     def __call__(self, x: Points) -> Float[Array, "clouds features"]:
         # The kernel carries the scale's sign, and the shift and the ReLU commute with a maximum.
         kernel, shift = self.folded(x)
-        return nn.relu(max_pool(x.values, x.mask, kernel) + shift)
+        return nn.relu(pooled(self, x.values, x.mask, kernel) + shift)
 
 
 class CloudLayer(_NormalisedLayer):

@@ -25,11 +25,11 @@ class PointNet(nn.Module):
 
     @nn.compact
     def __call__(
-        self, points: Float[Array, "clouds points 3"], mask: Bool[Array, "clouds points"]
+        self, points: Float[Array, "clouds points width"], mask: Bool[Array, "clouds points"]
     ) -> tuple[Float[Array, "clouds outputs"], Float[Array, ""]]:
         penalty = jnp.zeros((), points.dtype)
         x = Points.of(jnp.where(mask[..., None], points, 0), mask)
-        if self.tnets:
+        if self.tnets and x.width == 3:  # described points are already turned to their own heading
             x = x.transformed(TNet(self.trunk, self.head, self.tnet_gain, name="input_tnet")(x))
         for index, width in enumerate(self.stem):
             x = PointLayer(width, name=f"stem_{index}")(x)

@@ -16,9 +16,9 @@ from data_prep.errors import UserError
 from data_prep.files import File
 from data_prep.sampling import Sampling
 from maml_pointnet import model as models
+from maml_pointnet.evaluation.metrics import probabilities
 from maml_pointnet.prediction.engine import Encoded, Engine, concatenate, select
 from maml_pointnet.prediction.familiarity import Familiarity, distinct_examples
-from maml_pointnet.reporting.metrics import probabilities
 from maml_pointnet.training import checkpoints
 
 PathLike = str | os.PathLike[str]
@@ -35,6 +35,11 @@ class Answer(NamedTuple):
     features: np.ndarray
 
 
+class CriticalPoints(NamedTuple):
+    points: np.ndarray  # [n, 3]: those that the model reads, z-up in the unit sphere
+    wins: np.ndarray  # [n]: how many channels of its poolings each one wins; critical if any
+
+
 class FewShotClassifier:
     """Learns classes of 3D objects from a few examples of each.
 
@@ -49,10 +54,8 @@ class FewShotClassifier:
 
     def fit(self, clouds: Iterable[Cloud], labels: ArrayLike) -> Self:
         """Adapts the model to two or more classes, with any number of examples of each."""
-        labels, clouds = np.asarray(labels), list(_many(clouds))
-        if labels.shape != (len(clouds),):
-            raise UserError(f"{len(clouds)} clouds need as many labels, not shape {labels.shape}.")
-        classes, indices = np.unique(labels, return_inverse=True)
+        clouds = list(_many(clouds))
+        classes, indices = np.unique(_labels_for(len(clouds), labels), return_inverse=True)
         if len(classes) < 2:
             raise UserError(f"the examples need at least two classes, and have {len(classes)}.")
         engine = Engine(models.load(self.model))
@@ -71,20 +74,32 @@ class FewShotClassifier:
 
     def score(self, clouds: Iterable[Cloud], labels: ArrayLike) -> float:
         """The accuracy."""
-        found, labels = self.predict(clouds), np.asarray(labels)
-        if labels.shape != found.shape:
-            raise UserError(f"{len(found)} clouds need as many labels, not shape {labels.shape}.")
-        return float(np.mean(found == labels))
+        found = self.predict(clouds)
+        return float(np.mean(found == _labels_for(len(found), labels)))
 
     def familiarity(self, clouds: Iterable[Cloud]) -> np.ndarray:
         """The share of the examples that fit the classes worse. 0 suggests none of the classes."""
         return self._collect(clouds, "familiarity")
 
     def embed(self, clouds: Iterable[Cloud]) -> np.ndarray:
-        """A unit vector for each cloud. Only a model with fixed classes needs `fit` first."""
+        """A unit vector for each cloud. Only a network that adapts needs `fit` first."""
         if not hasattr(self, "classes_") and (engine := Engine(models.load(self.model))).embeds:
             return np.array([_or_raise(item)[0] for item in self._encode(engine, _many(clouds))])
         return self._collect(clouds, "features")
+
+    def critical_points(self, clouds: Iterable[Cloud]) -> list[CriticalPoints]:
+        """The points that decide each answer. As for `embed`, few models need `fit` first."""
+        if not hasattr(self, "classes_") and (engine := Engine(models.load(self.model))).embeds:
+            task, adapted = engine.task(2), None
+        else:
+            self._check_fitted()
+            engine, task, adapted = self._engine, self._task, self._adapted
+        found = []
+        for cloud in map(engine.padded, map(_or_raise, self._read(_many(clouds)))):
+            points = np.asarray(cloud.points[cloud.mask])
+            winners = task.winners(engine.params, adapted, cloud)
+            found.append(CriticalPoints(points, np.bincount(winners, minlength=len(points))))
+        return found
 
     def answers(self, clouds: Iterable[Cloud]) -> Iterator[Answer | UserError]:
         """Each cloud's answer or fault, as it comes and in constant memory."""
@@ -161,8 +176,8 @@ class FewShotClassifier:
     ) -> Self:
         self._engine, self._task = engine, engine.task(len(classes))
         self._inputs, self._labels = inputs, labels
-        adapted = self._task.adapt(engine.params, inputs, labels)
-        self._ask = functools.partial(self._task.answer, engine.params, adapted)
+        self._adapted = self._task.adapt(engine.params, inputs, labels)
+        self._ask = functools.partial(self._task.answer, engine.params, self._adapted)
         examples = (select(inputs, [index]) for index in range(len(labels)))
         features = np.array([self._ask(one)[1] for one in examples])
         self.distinct_ = np.array(distinct_examples(features, labels))
@@ -171,13 +186,17 @@ class FewShotClassifier:
         return self
 
     def _encode(self, engine: Engine, clouds: Iterable[Cloud]) -> Iterator[Encoded | UserError]:
+        for cloud in self._read(clouds):
+            yield cloud if isinstance(cloud, UserError) else engine.encode(cloud)
+
+    def _read(self, clouds: Iterable[Cloud]) -> Iterator[np.ndarray | UserError]:
         sampling = Sampling(self.up)
         for index, cloud in enumerate(clouds):
             try:
                 if isinstance(cloud, str | os.PathLike | File):
-                    yield engine.encode(reader.from_file(cloud, sampling))
+                    yield reader.from_file(cloud, sampling)
                 else:
-                    yield engine.encode(reader.from_array(cloud, sampling, f"cloud {index}"))
+                    yield reader.from_array(cloud, sampling, f"cloud {index}")
             except UserError as fault:
                 yield fault
 
@@ -201,6 +220,13 @@ def _many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:
     if is_array or isinstance(clouds, str | os.PathLike):
         raise UserError("this takes a list of clouds. For one cloud, pass [cloud].")
     return clouds
+
+
+def _labels_for(count: int, labels: ArrayLike) -> np.ndarray:
+    labels = np.asarray(labels)
+    if labels.shape != (count,):
+        raise UserError(f"{count} clouds need as many labels, not shape {labels.shape}.")
+    return labels
 
 
 def _or_raise(result: Any) -> Any:

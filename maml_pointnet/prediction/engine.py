@@ -19,7 +19,8 @@ from maml_pointnet import config as configs
 from maml_pointnet import learner
 from maml_pointnet.data.episodes import Clouds
 from maml_pointnet.methods.cosine import unit
-from maml_pointnet.methods.interface import Embedding, Examples, Params
+from maml_pointnet.methods.embedding import Embedding
+from maml_pointnet.methods.interface import Examples, Params
 from maml_pointnet.model import Model
 
 Encoded = Any  # what a method reads of clouds: their features, or the clouds themselves
@@ -35,10 +36,13 @@ class Engine:
 
     def encode(self, cloud: Float[np.ndarray, "points 3"]) -> Encoded:
         """A batch of one, from a cloud that `data_prep.clouds` made."""
+        clouds = self.padded(cloud)
+        return self._embed(self.params, clouds) if self._embed else clouds
+
+    def padded(self, cloud: Float[np.ndarray, "points 3"]) -> Clouds:
         points = np.zeros((1, self._rows, 3), np.float32)
         points[0, : len(cloud)] = cloud[: self._rows]
-        clouds = Clouds._make([points, np.arange(self._rows)[None] < len(cloud)])
-        return self._embed(self.params, clouds) if self._embed else clouds
+        return Clouds._make([points, np.arange(self._rows)[None] < len(cloud)])
 
     def template(self, count: int) -> Encoded:
         """The shapes and types of `count` encoded clouds."""
@@ -59,6 +63,7 @@ class Task:
         self.adapt = jax.jit(self._adapt)
         self.answer = jax.jit(self._answer)
         self.left_out = jax.jit(self._left_out)
+        self.winners = jax.jit(self._winners)
 
     def _adapt(self, params: Params, inputs: Encoded, labels: Int[Array, " examples"]) -> Any:
         # Each class weighs the same in the loss, however many examples it has.
@@ -69,9 +74,13 @@ class Task:
         """One query's logits and unit-length features."""
         features = query
         if not isinstance(self._method, Embedding):
-            fast, statistics = adapted
+            fast, statistics = self._method.network_state(params, adapted)
             features = unit(self._backbone.apply(fast, query, statistics, None).logits)
         return self._method.predict(params, adapted, query)[0], features[0]
+
+    def _winners(self, params: Params, adapted: Any, cloud: Clouds) -> Int[Array, " channels"]:
+        fast, statistics = self._method.network_state(params, adapted)
+        return self._backbone.winners(fast, cloud, statistics)[0]
 
     def _left_out(self, params: Params, inputs: Encoded, labels: Array, index: Array) -> Array:
         """An example's class, after adapting to all the others."""

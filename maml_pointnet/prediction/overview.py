@@ -30,14 +30,13 @@ class Overview:
         del scans[_SCANS // 2 : -_SCANS // 2]
 
     def draw(self, path: Path, sampling: Sampling) -> None:
-        from maml_pointnet.reporting.gallery import Tile, draw_gallery  # Matplotlib loads slowly
+        from maml_pointnet.reporting import gallery  # Matplotlib loads slowly
 
-        def tile(file: File, remark: str, colours: str) -> Tile:
-            name = Path(file.shown).name
-            name = name if len(name) <= 22 else f"…{name[-21:]}"
-            return Tile(clouds.from_file(file, sampling), f"{name}\n{remark}", colours)
+        def tile(file: File, remark: str, colours: str) -> gallery.Tile:
+            name = gallery.shortened(Path(file.shown).name)
+            return gallery.Tile(clouds.from_file(file, sampling), f"{name}\n{remark}", colours)
 
-        rows: dict[str, list[Tile | None]] = {}
+        rows: dict[str, list[gallery.Tile | None]] = {}
         width = min(_EXAMPLES, max(map(len, self._examples.values())))
         for name, files in list(self._examples.items())[:_CLASSES]:
             examples = [tile(file, "example", "Greys") for file in files[:width]]
@@ -47,4 +46,4 @@ class Overview:
         title = "Examples (grey), and the surest and least sure predictions (blue)"
         if len(self._examples) > _CLASSES:
             title += f"\nthe first {_CLASSES} of {len(self._examples)} classes"
-        draw_gallery(rows, title, path)
+        gallery.draw(list(rows.items()), title, path)

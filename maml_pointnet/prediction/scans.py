@@ -12,7 +12,7 @@ from data_prep.errors import UserError
 from data_prep.files import File
 from data_prep.pipeline import ShapeFile
 from data_prep.sampling import Sampling
-from data_prep.sources import is_collection, open_source
+from data_prep.sources import Source, is_collection, open_source
 from maml_pointnet.prediction.classifier import FewShotClassifier
 from maml_pointnet.prediction.overview import Overview
 from maml_pointnet.prediction.table import Table
@@ -30,11 +30,7 @@ def classify_scans(
     """Writes the CSV to standard output, and returns how many queries got no answer."""
     faults = 0
     with contextlib.ExitStack() as stack:
-        layout = folder.find(stack.enter_context(open_source(support)))
-        examples, empty = cast(list[ShapeFile], layout.inputs), layout.faults
-        if empty:
-            raise UserError("\n  ".join(["add examples to these folders or remove them:", *empty]))
-        classifier.fit([shape.file for shape in examples], [shape.class_name for shape in examples])
+        examples = fit_to_folders(classifier, stack.enter_context(open_source(support)))
         _say(f"model: {classifier.model_name_}", *_verdict(classifier, examples))
 
         table, overview = Table(sys.stdout, familiarity), Overview(examples)
@@ -55,6 +51,15 @@ def classify_scans(
         if plot:
             overview.draw(plot, Sampling(classifier.up))
     return faults
+
+
+def fit_to_folders(classifier: FewShotClassifier, source: Source) -> list[ShapeFile]:
+    layout = folder.find(source)
+    examples, empty = cast(list[ShapeFile], layout.inputs), layout.faults
+    if empty:
+        raise UserError("\n  ".join(["add examples to these folders or remove them:", *empty]))
+    classifier.fit([shape.file for shape in examples], [shape.class_name for shape in examples])
+    return examples
 
 
 def _query_files(path: Path, stack: contextlib.ExitStack) -> list[File]:

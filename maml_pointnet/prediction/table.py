@@ -1,13 +1,10 @@
 """The CSV of predictions, safe to open in a spreadsheet."""
 
 import csv
-import re
 from typing import TextIO
 
 from maml_pointnet.prediction.classifier import Answer
-
-# Where a spreadsheet would start a formula. In many locales it splits lines at semicolons.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])")
+from maml_pointnet.reporting.escaping import FORMULA, for_spreadsheet
 
 
 class Table:
@@ -18,7 +15,7 @@ class Table:
 
     def add(self, file: str, answer: Answer) -> None:
         # With "./" a path is text, and still the same path.
-        names = ("./" * bool(_FORMULA.match(file)) + file, str(answer.label))
+        names = ("./" * bool(FORMULA.match(file)) + file, str(answer.label))
         numbers = (answer.probabilities.max(), answer.familiarity)
-        row = [*(_FORMULA.sub(r"\1'", name) for name in names), *(f"{n:.4f}" for n in numbers)]
+        row = [*map(for_spreadsheet, names), *(f"{n:.4f}" for n in numbers)]
         self._writer.writerow(row[: self._columns])

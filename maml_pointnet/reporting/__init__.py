@@ -1,1 +1,1 @@
-"""Evaluation, metrics and figures."""
+"""From run folders to tables, figures and the report."""

@@ -11,24 +11,32 @@ from matplotlib.figure import Figure
 from data_prep import atomic
 
 # Right, up and towards the viewer, who looks from the front left and a little above.
-_VIEW = np.array([[0.819, -0.574, 0], [0.242, 0.346, 0.906], [-0.520, -0.742, 0.423]])
+VIEW = np.array([[0.819, -0.574, 0], [0.242, 0.346, 0.906], [-0.520, -0.742, 0.423]])
 _INCHES = 1.5
+_RED = "#c92a2a"
 
 
 class Tile(NamedTuple):
     points: np.ndarray  # z-up, in the unit sphere
     caption: str
     colours: str  # a Matplotlib colour map, for depth
+    wins: np.ndarray | None = None  # marks the critical points, larger for more channels won
+    wrong: bool = False  # marks the cloud as a mistake
 
 
-def draw_gallery(rows: dict[str, list[Tile | None]], title: str, path: Path) -> None:
+def shortened(name: str) -> str:
+    """The end of a name, as much as fits above a tile."""
+    return name if len(name) <= 22 else f"…{name[-21:]}"
+
+
+def draw(rows: list[tuple[str, list[Tile | None]]], title: str, path: Path) -> None:
     """Writes a PNG, or the format that the suffix of `path` names."""
-    columns = max(5, *map(len, rows.values()))
+    columns = max(5, *(len(tiles) for _, tiles in rows))
     size = (_INCHES * columns + 0.6, (_INCHES + 0.35) * len(rows) + 0.5)
     figure = Figure(figsize=size, layout="constrained")
     figure.suptitle(title, parse_math=False)
     grid = figure.subplots(len(rows), columns, squeeze=False)
-    for line, (name, tiles) in zip(grid, rows.items(), strict=True):
+    for line, (name, tiles) in zip(grid, rows, strict=True):
         for axes in line:
             axes.set(xlim=(-1, 1), ylim=(-1, 1), aspect=1, xticks=[], yticks=[], frame_on=False)
         line[0].set_ylabel(name, parse_math=False)
@@ -41,7 +49,13 @@ def draw_gallery(rows: dict[str, list[Tile | None]], title: str, path: Path) -> 
 
 
 def _draw_tile(axes: Axes, tile: Tile) -> None:
-    seen = tile.points @ _VIEW.T
-    x, y, depth = seen[np.argsort(seen[:, 2])].T
+    seen = tile.points @ VIEW.T
+    order = np.argsort(seen[:, 2])
+    x, y, depth = seen[order].T
     axes.scatter(x, y, c=depth, s=2.5, linewidths=0, cmap=tile.colours, vmin=-1.8, vmax=0.8)
-    axes.set_title(tile.caption, fontsize=8, parse_math=False, pad=0)
+    if tile.wins is not None:
+        axes.scatter(x, y, s=2 * np.sqrt(tile.wins[order]), linewidths=0, color="#d9480f")
+    if tile.wrong:
+        axes.plot(0.8, 0.75, "x", color=_RED, markersize=11, markeredgewidth=3)
+    colour = _RED if tile.wrong else "black"
+    axes.set_title(tile.caption, fontsize=8, color=colour, parse_math=False, pad=0)

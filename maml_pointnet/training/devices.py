@@ -2,7 +2,10 @@
 
 import collections
 import functools
+import platform
+import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -12,6 +15,8 @@ from jax import lax
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
+
+from data_prep.parallel import available_cores
 
 AXIS = "tasks"
 Tree = TypeVar("Tree")
@@ -29,6 +34,16 @@ def describe(mesh: Mesh) -> str:
     hosts = jax.process_count()
     kind = mesh.devices[0].device_kind
     return f"{mesh.size} × {kind}" + (f" on {hosts} hosts" if hosts > 1 else "")
+
+
+def hardware(mesh: Mesh) -> str:
+    """What a reader needs to judge a time by."""
+    if not is_cpu(mesh):
+        return describe(mesh)
+    info = Path("/proc/cpuinfo")
+    name = info.exists() and re.search(r"^model name\s*: (.*)", info.read_text(), re.M)
+    cores = available_cores() * jax.process_count()
+    return f"{cores} CPU cores ({name[1] if name else platform.machine()})"
 
 
 def is_cpu(mesh: Mesh) -> bool:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.methods.interface import Params
-from maml_pointnet.reporting.metrics import Score
 from maml_pointnet.training import checkpoints, devices, metrics_log
 from maml_pointnet.training.metrics_log import Line, MetricsLog
 from maml_pointnet.training.run_folder import RunFolder

@@ -1,7 +1,7 @@
 """The one training loop: step, save, validate and log, from wherever the run stopped."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from threading import Event
 
 import jax
@@ -9,9 +9,11 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
+from maml_pointnet import progress
 from maml_pointnet.data.episodes import Pool
-from maml_pointnet.reporting import metrics, progress
-from maml_pointnet.reporting.evaluator import Evaluator
+from maml_pointnet.evaluation.evaluator import Trial
+from maml_pointnet.evaluation.metrics import Score
+from maml_pointnet.methods.interface import Params
 from maml_pointnet.training import devices, interrupts
 from maml_pointnet.training.journal import Journal
 from maml_pointnet.training.step import Program, Report, Stepper
@@ -22,17 +24,15 @@ class Loop:
         self,
         config: ConfigDict,
         stepper: Stepper,
-        evaluator: Evaluator,
         journal: Journal,
         training: Pool,
-        validation: Pool | None,
+        validate: Callable[[Params], Trial] | None,
     ) -> None:
         self._config = config
         self._stepper = stepper
-        self._evaluator = evaluator
         self._journal = journal
         self._training = training
-        self._validation = validation
+        self._validate = validate
         self._programs: dict[tuple[bool, int], Program] = {}
         if journal.resumed is None:
             self._state = stepper.initial_state()
@@ -64,7 +64,7 @@ class Loop:
         return bool(self._journal.step < self._config.pretrain.steps)
 
     def _save(self) -> None:
-        if self._journal.step <= self._config.pretrain.steps:
+        if self._stepper.needs_measuring(self._journal.step):
             self._state = self._stepper.measured(self._state, self._training)
         self._journal.save(self._state)
 
@@ -118,12 +118,9 @@ class Loop:
         if not self._validation_is_due() or journal.is_validated():
             return
         score, temperature = None, self._config.temperature
-        if self._validation is not None:
-            episodes = self._config.evaluation.validation_episodes
-            params = self._state.params
-            logits = self._evaluator.logits(params, self._validation, episodes, "validate")
-            score = metrics.Score.of(metrics.accuracies(logits))
-            temperature = metrics.best_temperature(logits)
+        if self._validate:
+            answers = self._validate(self._state.params).answers
+            score, temperature = Score.of(answers.accuracies()), answers.best_temperature()
             progress.say(f"step {journal.step}: validation accuracy {score}")
         # A checkpoint from pre-training only stands in until there is a later one.
         journal.log_validation(self._state.params, score, temperature, self._config.pretrain.steps)

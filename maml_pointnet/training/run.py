@@ -1,8 +1,10 @@
 """A whole run: check everything, take the folder, train, and end with the meta-test."""
 
 import contextlib
+import functools
 import json
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -10,12 +12,14 @@ from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
 from maml_pointnet import config as configs
+from maml_pointnet import progress
 from maml_pointnet.data.corpus import Corpus
-from maml_pointnet.data.splits import class_names, split_shapes
+from maml_pointnet.data.episodes import Sampler
+from maml_pointnet.data.splits import Split, class_names, split_shapes
+from maml_pointnet.evaluation.evaluator import Evaluator, Trial
+from maml_pointnet.evaluation.results import Results, measure, outputs
+from maml_pointnet.methods.interface import Params
 from maml_pointnet.model import Model
-from maml_pointnet.reporting import progress
-from maml_pointnet.reporting.evaluator import Evaluator
-from maml_pointnet.reporting.results import Results, measure
 from maml_pointnet.training import devices
 from maml_pointnet.training.journal import Journal
 from maml_pointnet.training.loop import Loop
@@ -34,13 +38,11 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
     split = split_shapes(config.split, corpus.data)
     train_classes = class_names(corpus.data, split.train)
     stepper = Stepper(config, len(train_classes), mesh, cache)
-    for part, shapes in split._asdict().items():
-        if part == "train" or shapes.any():
-            stepper.sampler.check(corpus.data, shapes, f"the {part} part of split {config.split}")
+    _check_split(config, corpus, split)
     folder = RunFolder(workdir)
 
     with folder.locked() if devices.is_writer() else contextlib.nullcontext():
-        folder.check_compatible(config, corpus.identity)
+        folder.check_compatible(config, corpus.identity["crc32"])
         if results := folder.finished_results(config.steps):
             progress.say(f"{workdir} is finished. Raise --config.steps to train on.")
             return results | {"model": folder.describe("best")}
@@ -52,7 +54,14 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
             )
         _check_hosts_agree(config, corpus, journal)
         if devices.is_writer():
-            folder.begin(config, corpus.identity, train_classes)
+            hardware, points = devices.hardware(mesh), min(config.num_points, corpus.rows)
+            folder.begin(
+                config,
+                data=corpus.identity,
+                train_classes=train_classes,
+                hardware=hardware,
+                num_points=points,
+            )
             journal.open()
 
         verb = f"Resuming at step {journal.step}" if journal.resumed else "Training"
@@ -60,20 +69,20 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
         if config.steps < config.pretrain.steps:
             progress.say("Note: steps is below pretrain.steps, so the run ends in pre-training.")
         evaluator = Evaluator(stepper.method, stepper.sampler, mesh, config.evaluation.seed)
-        validation = corpus.pool(split.validation) if split.validation.any() else None
+        validate = _validator(config, evaluator, corpus, split)
         try:
             with contextlib.closing(journal):
-                Loop(
-                    config, stepper, evaluator, journal, corpus.pool(split.train), validation
-                ).run()
+                Loop(config, stepper, journal, corpus.pool(split.train), validate).run()
             assert journal.best
             params, step, validation_accuracy, temperature = journal.best
             best = Model(folder.describe("best"), config, params, train_classes, step, temperature)
-            results = measure(evaluator, best, corpus, split.test)
+            protocol = "classes" if config.method == "supervised" else "random"
+            results = measure(evaluator, best, corpus, corpus.pool(split.test), protocol)
         except KeyboardInterrupt:
             progress.say(f"Stopped at step {journal.step}. The same command resumes the run.")
             raise
         results |= {
+            "part": "test",
             "validation_accuracy": validation_accuracy,
             "steps": config.steps,
             "seconds": journal.seconds,
@@ -81,6 +90,31 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
         if devices.is_writer():
             write_json(folder.results, results)
     return results
+
+
+def _check_split(config: ConfigDict, corpus: Corpus, split: Split) -> None:
+    data = corpus.data
+    if config.method != "supervised":
+        for part, shapes in split._asdict().items():
+            if part == "train" or shapes.any():
+                Sampler.of(config).check(data, shapes, f"the {part} part of split {config.split}")
+    elif missing := sorted(set(data.class_names) - set(class_names(data, split.train))):
+        raise UserError(
+            f"a supervised run needs training shapes of every class, and split {config.split} "
+            f"leaves none of {', '.join(missing)}. Use split official, or add shapes."
+        )
+
+
+def _validator(
+    config: ConfigDict, evaluator: Evaluator, corpus: Corpus, split: Split
+) -> Callable[[Params], Trial] | None:
+    if not split.validation.any():
+        return None
+    pool, names = corpus.pool(split.validation), corpus.data.class_names
+    if config.method == "supervised":
+        return functools.partial(evaluator.shapes, pool=pool, outputs=outputs(names, names))
+    episodes = config.evaluation.validation_episodes
+    return functools.partial(evaluator.episodes, pool=pool, count=episodes)
 
 
 def _check_hosts_agree(config: ConfigDict, corpus: Corpus, journal: Journal) -> None:

@@ -35,6 +35,10 @@ class RunFolder:
     def results(self) -> Path:
         return self.path / "results.json"
 
+    @property
+    def evaluations(self) -> Path:
+        return self.path / "evaluations"
+
     def checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.npz"
 
@@ -67,8 +71,8 @@ class RunFolder:
         with lock:
             yield
 
-    def check_compatible(self, config: ConfigDict, data: dict[str, Any]) -> None:
-        """Refuses to mix `config` and `data` with whatever is here."""
+    def check_compatible(self, config: ConfigDict, crc32: str | None) -> None:
+        """Refuses to mix `config`, and the data of this checksum, with whatever is here."""
         if not self._started():
             ours = (
                 self.path / "config.json",
@@ -86,7 +90,7 @@ class RunFolder:
             for name in sorted(new.keys() - _FREE_TO_CHANGE)
             if old[name] != new[name]
         ]
-        if record["data"]["crc32"] != data["crc32"]:
+        if record["data"]["crc32"] != crc32:
             changes.append(f"{config.data} is not the data that it was trained on")
         if changes:
             raise UserError(
@@ -98,12 +102,11 @@ class RunFolder:
         results = read_json(self.results) if self.results.exists() else None
         return results if results and results["steps"] == steps else None
 
-    def begin(self, config: ConfigDict, data: dict[str, Any], train_classes: list[str]) -> None:
-        """Makes this the folder of an unfinished run of `config`."""
+    def begin(self, config: ConfigDict, **record: Any) -> None:
+        """Makes this the folder of an unfinished run of `config`. `read` gives `record` back."""
         for folder in (self.path, self.checkpoint("").parent):
             atomic.remove_leftovers(folder)
-        record = {"format_version": FORMAT_VERSION, "data": data, "train_classes": train_classes}
-        write_json(self.path / "run.json", record)
+        write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | record)
         write_json(self.path / "config.json", config.to_dict())
         self.results.unlink(missing_ok=True)
 

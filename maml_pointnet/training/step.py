@@ -18,10 +18,11 @@ from maml_pointnet import learner
 from maml_pointnet.data.augment import Augmentation
 from maml_pointnet.data.episodes import Pool, Sampler
 from maml_pointnet.data.tasks import Tasks
+from maml_pointnet.methods.embedding import Embedding
 from maml_pointnet.methods.interface import Params
-from maml_pointnet.training import devices, programs
+from maml_pointnet.training import devices, programs, stages
+from maml_pointnet.training.measurer import Measurer
 from maml_pointnet.training.meta_gradient import meta_gradient
-from maml_pointnet.training.pretrainer import Pretrainer
 
 
 class State(NamedTuple):
@@ -38,15 +39,6 @@ class Report(NamedTuple):
     gradient_norm: Array
 
 
-class Stage(NamedTuple):
-    task_loss: Callable[[Params, Pool, PRNGKeyArray], tuple[Array, Array]]
-    optimizer: optax.GradientTransformation
-    names: tuple[str, ...] | None = None  # the parameters that it trains, if not all
-
-    def trained(self, params: Params) -> Params:
-        return {name: params[name] for name in self.names or params}
-
-
 # Returns the new state, and each field of `Report` with an entry for each step.
 Program = Callable[[State, Pool], tuple[State, tuple[Array, ...]]]
 
@@ -56,22 +48,17 @@ class Stepper:
         self, config: ConfigDict, train_classes: int, mesh: Mesh, cache: Path | None = None
     ) -> None:
         network, self.method = learner.build(config)
-        self.sampler = Sampler(config.n_way, config.k_shot, config.n_query, config.num_points)
+        self.sampler = Sampler.of(config)
         self.mesh = mesh
         self._config = config
         self._train_classes = train_classes
         self._cache = cache
-        self._tasks = Tasks(self.sampler, Augmentation(**config.augment))
+        self._measurer = Measurer(config, network.apply, mesh)
 
-        clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
-        meta = Stage(self._meta_loss, optax.chain(clip, optax.adam(config.meta_lr)))
-        self._stages, self._pretrainer = {"meta": meta}, None
-        if not learner.has_fixed_classes(config):
-            self._pretrainer = first = Pretrainer(config, network.apply, self._tasks, mesh)
-            self._stages = {
-                "pretrain": Stage(first.loss, first.optimizer(), ("backbone", "classes")),
-                "meta": meta._replace(names=("head",)),
-            }
+        tasks = Tasks(self.sampler, Augmentation(**config.augment))
+        self._stages = {"meta": stages.method_stage(config, self.method, tasks)}
+        if config.method == "proto_maml":
+            self._stages["pretrain"] = stages.pretraining_stage(config, network.apply, tasks)
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self.initial_state = jax.jit(self._initial_state, out_shardings=self._everywhere)
 
@@ -92,11 +79,14 @@ class Stepper:
             cache=self._cache,
         )
 
+    def needs_measuring(self, step: int) -> bool:
+        """Whether the state after `step` has a backbone whose statistics are out of date."""
+        return isinstance(self.method, Embedding) and (
+            step <= self._config.pretrain.steps or "backbone" in (self.method.trained or ())
+        )
+
     def measured(self, state: State, pool: Pool) -> State:
-        """Brings what depends on a pre-trained backbone up to date with it."""
-        if self._pretrainer is None:
-            return state
-        return state._replace(params=self._pretrainer.measured(state.params, pool))
+        return state._replace(params=self._measurer.measured(state.params, pool))
 
     def _keys(self) -> PRNGKeyArray:
         """One key for the initial parameters and one for the tasks."""
@@ -131,6 +121,3 @@ class Stepper:
         params = state.params | optax.apply_updates(trained, updates)
         report = Report(loss, accuracy, optax.tree.norm(grads))
         return State(state.step + 1, params, state.optimizers | {name: optimizer}), report
-
-    def _meta_loss(self, params: Params, pool: Pool, key: PRNGKeyArray) -> tuple[Array, Array]:
-        return self.method.loss(params, *self._tasks.episode(pool, key))

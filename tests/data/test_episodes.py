@@ -47,7 +47,7 @@ def test_an_episode_leaks_no_shape_class_or_padding(seed, classes):
 def test_classes_labels_and_shapes_are_drawn_uniformly():
     pool = jax.device_put(Pool(POINTS, COUNT, member_table(DATA, LABEL >= 2)))
     keys = jax.random.split(jax.random.key(0), 3000)
-    shapes = np.asarray(jax.vmap(lambda key: SAMPLER.shapes(pool, key))(keys))
+    shapes = np.asarray(jax.vmap(lambda key: SAMPLER.shapes(pool.members, key))(keys))
 
     orders = list(map(tuple, LABEL[shapes[:, :, 0]]))
     counts = [orders.count(order) for order in itertools.permutations(range(2, 6), 3)]
@@ -121,3 +121,14 @@ def test_a_batch_draws_the_pools_classes_equally_and_no_other_shape():
     assert set(shapes) == set(np.flatnonzero(allowed))
     np.testing.assert_array_equal(np.array([1, 2, 5])[labels], LABEL[shapes])
     assert chisquare(np.bincount(labels)).pvalue > 0.001
+
+
+def test_a_weighted_batch_draws_shapes_equally_and_weighs_small_classes_more():
+    allowed = np.isin(LABEL, [1, 2, 5])
+    pool = jax.device_put(Pool(POINTS, COUNT, member_table(DATA, allowed)))
+    clouds, labels, weights = jax.device_get(SAMPLER.batch(pool, 2000, jax.random.key(0), 0.5))
+
+    shapes = clouds.points[:, 0, 0].astype(int) - 1
+    assert chisquare(np.bincount(shapes, minlength=len(LABEL))[allowed]).pvalue > 0.001
+    np.testing.assert_array_equal(np.array([1, 2, 5])[labels], LABEL[shapes])
+    np.testing.assert_allclose(weights, np.array([9, 12, 20])[labels] ** -0.5, rtol=1e-6)

@@ -17,7 +17,9 @@ BY_CLASS = [f"paper:{n}" for n in range(5)] + [f"cv4:{n}" for n in range(4)]
 def dataset(names=MODELNET40, parts=("train",) * 20 + ("test",) * 5):
     label = np.repeat(np.arange(len(names)), len(parts))
     points = np.arange(len(label))[:, None]
-    return Dataset(points, None, label, names, (), parts * len(names), "", True)
+    return Dataset(
+        points, None, label, names, tuple(map(str, range(len(label)))), parts * len(names), "", True
+    )
 
 
 def classes(name):
@@ -64,13 +66,23 @@ def test_official_split_validates_on_training_shapes():
     np.testing.assert_array_equal(np.bincount(data.label[split.validation]), [2] * 40)
 
 
+def test_a_source_without_a_split_gets_a_shuffled_one_with_a_fifth_for_testing():
+    data = dataset(("a", "b"), ("",) * 50)
+    split = split_shapes("official", data)
+    assert [np.bincount(data.label[part]).tolist() for part in split] == [
+        [36, 36],
+        [4, 4],
+        [10, 10],
+    ]
+    assert (split.test[:50] != split.test[50:]).any()
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
         ("paper:5", "no split 'paper:5'"),
         ("cv4:0", "needs 40 classes"),
         ("modelnet40-fs", "bookshelf"),
-        ("official", "no test shapes"),
     ],
 )
 def test_a_split_that_does_not_fit_is_refused(name, message):

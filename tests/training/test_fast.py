@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from maml_pointnet import model
-from maml_pointnet.reporting.evaluation import evaluate
+from maml_pointnet.evaluation.stored import evaluate
 from tests.commands import arrays, finish, metrics, results, wait_for_step
 
 

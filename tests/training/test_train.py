@@ -91,12 +91,15 @@ def test_a_mistake_gets_a_message_and_leaves_no_folder(project, tmp_path, flag, 
     assert not (tmp_path / "run").exists()
 
 
-def test_the_demo_prints_both_accuracies_and_draws_the_curves(project, tmp_path):
+def test_the_demo_prints_both_accuracies_and_ends_with_the_report(project, tmp_path):
     flags = (f"--workdir={tmp_path}", f"--config.data={project.data}", "--config.steps=600")
     output = project.run("demo", *flags)
-    title, before, after, _ = output.stdout.splitlines()
+    title, before, after, report = output.stdout.splitlines()
     assert "synthetic" in title
     before, after = (float(line.split(": ")[1].split("%")[0]) for line in (before, after))
     assert after == pytest.approx(100 * results(tmp_path)["accuracy"], abs=0.051)
     assert after > before + 3
-    assert (tmp_path / "learning_curves.png").read_bytes().startswith(b"\x89PNG")
+    assert report == f"report: {tmp_path / 'report.html'}"
+    page = (tmp_path / "report.html").read_text()
+    for part in (f"<td>{after} ±", "against shots", "Figure 1", '<h2 id="critical">', "synthetic"):
+        assert part in page

@@ -8,8 +8,8 @@ from sklearn.neighbors import NearestCentroid
 from data_prep import store
 from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.episodes import Sampler
-from maml_pointnet.reporting.evaluator import Evaluator
-from maml_pointnet.reporting.metrics import Score, accuracies
+from maml_pointnet.evaluation.evaluator import Evaluator
+from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.training import devices
 from tests.commands import results
 
@@ -27,7 +27,7 @@ def test_accuracies_agree_with_scikit_learn(project):
     corpus = Corpus(project.data, mesh)
     pool = corpus.pool(corpus.data.label < 9)
 
-    found = accuracies(Evaluator(NearestExtent(), sampler, mesh, 5).logits({}, pool, 20, "test"))
+    found = Evaluator(NearestExtent(), sampler, mesh, 5).episodes({}, pool, 20).answers.accuracies()
 
     expected = []
     for index in range(20):
@@ -37,6 +37,32 @@ def test_accuracies_agree_with_scikit_learn(project):
         expected.append(model.score(query.inputs.points.max(1), query.labels))
     np.testing.assert_allclose(found, expected)
     assert Score.of(found) == pytest.approx((np.mean(expected), 1.96 * stats.sem(expected)))
+
+
+def test_one_support_set_answers_all_the_query_sets(project):
+    mesh, sampler = devices.task_mesh(), Sampler(3, 2, 4, 2500)
+    corpus = Corpus(project.data, mesh)
+    evaluator = Evaluator(NearestExtent(), sampler, mesh, 5)
+
+    trial = evaluator.episodes({}, corpus.pool(corpus.data.label < 9), 7, "one_support")
+
+    extents = corpus.data.points.max(1)
+    model = NearestCentroid().fit(extents[trial.support[0].ravel()], np.arange(3).repeat(2))
+    expected = [model.predict(extents[queries]) for queries in trial.queries]
+    np.testing.assert_array_equal(trial.answers.logits.argmax(-1), expected)
+
+
+def test_the_confusion_matrix_and_the_example_are_of_the_true_classes(project, finished):
+    result, data = results(finished[0]), store.load(project.data)
+    counts = np.array(result["confusion"]["counts"])
+    assert result["confusion"]["classes"] == result["classes"]
+    assert counts.sum() == 101 * 3 * 2
+    assert counts.trace() / counts.sum() == pytest.approx(result["accuracy"])
+
+    example = result["example"]
+    for support, queries in zip(example["support"], example["queries"], strict=True):
+        assert len({data.label[data.ids.index(name)] for name in support + queries}) == 1
+    assert example["found"] != [[0, 0], [1, 1], [2, 2]]
 
 
 def test_another_data_set_is_evaluated_whole_and_seen_classes_are_named(
@@ -78,6 +104,7 @@ def test_the_initial_checkpoint_is_a_run_of_no_steps(project, finished, tmp_path
     [
         ("--n_way=5", "fixed number of classes, 3"),
         ("--k_shot=20", "needs 22 shapes"),
+        ("--protocol=classes", "needs a supervised model"),
         ("--episodes=0", "at least 1"),
         ("--workdir=absent", "not a run folder"),
     ],

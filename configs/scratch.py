@@ -1,0 +1,20 @@
+"""PointNet from scratch: python -m maml_pointnet.train --config=configs/scratch.py
+
+Each episode trains a new network on its support set alone. docs/sweep.md has the recipe.
+"""
+
+from ml_collections import ConfigDict
+
+from maml_pointnet.config import defaults
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.method = "scratch"
+    config.steps = 0
+    config.inner_steps = 0
+    config.scratch.update(steps=60, lr=1e-3)
+    config.num_points = 1024
+    config.model.tnets = False
+    config.augment.update(stretch=0.2, noise=0.01)
+    return config

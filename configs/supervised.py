@@ -1,0 +1,27 @@
+"""The tutorial's ordinary classifier: python -m maml_pointnet.train --config=configs/supervised.py
+
+docs/supervised.md has the recipe and its results.
+"""
+
+from ml_collections import ConfigDict
+
+from maml_pointnet.config import defaults
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.method = "supervised"
+    config.split = "official"
+    config.backbone = "hybrid"
+    config.num_points = 1024
+    config.model.dropout = 0.3
+    config.augment.update(heading=True, noise=0.01, stretch=0.2)
+    config.supervised.update(class_weights=0.5, focus=1.0, smoothing=0.2)
+
+    config.steps = 6000
+    config.meta_batch = 2
+    config.meta_lr = 6e-3
+    config.cycle.update(steps=3000, decay=0.5)
+    config.weight_decay = 0.05
+    config.eval_every = config.checkpoint_every = 500
+    return config

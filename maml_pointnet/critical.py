@@ -1,0 +1,38 @@
+"""Draws clouds' critical points: python -m maml_pointnet.critical [--workdir=DIR] FILE...
+
+They are the points that win a channel of one of the model's poolings, and so decide its answer.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from data_prep.errors import UserError, run_command
+from data_prep.sampling import UP_AXES
+from maml_pointnet import launch
+from maml_pointnet.predict import picture_path
+
+FLAGS = flags.FLAGS
+_MOST_FILES = 60
+
+
+def main(*files: str) -> None:
+    if not 0 < len(files) <= _MOST_FILES:
+        raise UserError(f"name from 1 to {_MOST_FILES} files of meshes or clouds to draw.")
+    out = picture_path("--out", FLAGS.out)
+    launch.start_jax(tasks=1)
+
+    from maml_pointnet.prediction.winners import draw_critical_points
+
+    support = FLAGS.support and Path(FLAGS.support).expanduser()
+    paths = [Path(file).expanduser() for file in files]
+    draw_critical_points(FLAGS.workdir, FLAGS.up, support, paths, out)
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("workdir", None, "A run folder or model file. Default: the bundled model.")
+    flags.DEFINE_alias("model", "workdir")
+    flags.DEFINE_string("support", None, "Class folders, for a model whose network adapts to them.")
+    flags.DEFINE_enum("up", "z", UP_AXES, "The axis that points up in all the files.")
+    flags.DEFINE_string("out", "critical.png", "The picture to write: .png, .jpg, .pdf or .svg.")
+    run_command(main)

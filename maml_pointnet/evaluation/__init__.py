@@ -1,0 +1,1 @@
+"""Measuring a model: protocols, the one evaluator, metrics and results."""

@@ -1,0 +1,76 @@
+"""Figures from a model's answers."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+_CALIBRATION_BINS = 15
+_TEMPERATURES = np.geomspace(0.05, 20, 121)
+
+
+class Score(NamedTuple):
+    accuracy: float
+    ci95: float | None  # the half-width over episodes; one episode has none
+
+    @classmethod
+    def of(cls, accuracies: np.ndarray) -> "Score":
+        count = len(accuracies)
+        ci95 = 1.96 * float(accuracies.std(ddof=1)) / math.sqrt(count) if count > 1 else None
+        return cls(float(accuracies.mean()), ci95)
+
+    @classmethod
+    def mean(cls, folds: Sequence["Score"]) -> "Score":
+        """The mean over folds, with the interval that their episodes leave."""
+        widths = [fold.ci95 for fold in folds if fold.ci95 is not None]
+        ci95 = math.hypot(*widths) / len(folds) if len(widths) == len(folds) else None
+        return cls(sum(fold.accuracy for fold in folds) / len(folds), ci95)
+
+    def __str__(self) -> str:
+        return f"{self.accuracy:.1%}" + ("" if self.ci95 is None else f" ± {100 * self.ci95:.1f}")
+
+
+class Answers(NamedTuple):
+    logits: Float[np.ndarray, "episodes queries way"]
+    labels: Int[np.ndarray, "episodes queries"]
+
+    def right(self) -> np.ndarray:
+        return self.logits.argmax(-1) == self.labels
+
+    def accuracies(self) -> Float[np.ndarray, " episodes"]:
+        return self.right().mean(1)
+
+    def best_temperature(self) -> float:
+        """The temperature under which the true labels are likeliest."""
+
+        def likelihood(temperature: float) -> float:
+            chances = probabilities(self.logits, temperature)
+            return np.log(np.take_along_axis(chances, self.labels[..., None], -1) + 1e-12).mean()
+
+        return round(float(max(_TEMPERATURES, key=likelihood)), 3)
+
+    def calibration_error(self, temperature: float) -> float:
+        """The expected gap between the top probability and the accuracy, in bins of equal width."""
+        confidence = probabilities(self.logits, temperature).max(-1)
+        gaps = confidence - self.right()
+        totals, _ = np.histogram(confidence, _CALIBRATION_BINS, (0, 1), weights=gaps)
+        return float(abs(totals).sum() / gaps.size)
+
+
+def probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
+    odds = np.exp((logits.astype(np.float64) - logits.max(-1, keepdims=True)) / temperature)
+    return odds / odds.sum(-1, keepdims=True)
+
+
+def confusion(true: np.ndarray, found: np.ndarray, classes: int) -> Int[np.ndarray, "true found"]:
+    return np.bincount((classes * true + found).ravel(), minlength=classes**2).reshape(classes, -1)
+
+
+def matthews(counts: Int[np.ndarray, "true found"]) -> float:
+    """Gorodkin's correlation between the true and the found classes; 0 if either is constant."""
+    true, found = counts.sum(1).astype(float), counts.sum(0).astype(float)
+    total = true.sum()
+    spread = math.sqrt((total**2 - true @ true) * (total**2 - found @ found))
+    return float((total * counts.trace() - true @ found) / spread) if spread else 0.0

@@ -1,0 +1,39 @@
+"""The critical command's work: files in, a picture of their critical points out."""
+
+import sys
+from pathlib import Path
+
+from data_prep.errors import UserError
+from data_prep.sources import open_source
+from maml_pointnet import model
+from maml_pointnet.prediction.classifier import FewShotClassifier
+from maml_pointnet.prediction.engine import Engine
+from maml_pointnet.prediction.scans import fit_to_folders
+from maml_pointnet.reporting import gallery
+
+_COLUMNS = 6
+
+
+def draw_critical_points(
+    source: str | None, up: str, support: Path | None, paths: list[Path], out: Path
+) -> None:
+    trained, classifier = model.load(source), FewShotClassifier(source, up)
+    if support:
+        with open_source(support) as examples:
+            fit_to_folders(classifier, examples)
+    elif not Engine(trained).embeds:
+        raise UserError(
+            f"{trained.name} adapts its whole network, so its critical points depend on the "
+            "examples. Name them with --support=DIR, where DIR has a folder per class."
+        )
+    print(f"model: {trained.name}", file=sys.stderr)
+    tiles: list[gallery.Tile | None] = []
+    for path, (points, wins) in zip(paths, classifier.critical_points(paths), strict=True):
+        count = f"{(wins > 0).sum()} of {len(points)} points"
+        print(f"{path}: {count} are critical")
+        tiles.append(
+            gallery.Tile(points, f"{gallery.shortened(path.name)}\n{count}", "Greys", wins)
+        )
+    rows = [("", tiles[start : start + _COLUMNS]) for start in range(0, len(tiles), _COLUMNS)]
+    gallery.draw(rows, "Critical points (orange), larger where they win more channels", out)
+    print(f"wrote {out}", file=sys.stderr)

@@ -1,0 +1,31 @@
+"""Writes one page from the runs in a folder: python -m maml_pointnet.report DIR [--out=FILE.html]
+
+The tables, as Markdown and CSV, and Figure 1 go beside the page, in files that share its name.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from data_prep.errors import UserError, run_command
+from maml_pointnet import launch
+
+FLAGS = flags.FLAGS
+
+
+def main(*folders: str) -> None:
+    if len(folders) != 1:
+        raise UserError("name one folder that holds runs, such as runs/.")
+    out = Path(FLAGS.out).expanduser()
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--out={out} must end in .html, as in --out=report.html.")
+    launch.start_jax(tasks=1)
+
+    from maml_pointnet.reporting.page import write_report
+
+    print(*write_report(Path(folders[0]).expanduser(), out), sep="\n")
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("out", "report.html", "The page to write.")
+    run_command(main)

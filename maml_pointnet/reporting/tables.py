@@ -1,0 +1,199 @@
+"""The report's tables: our figures beside the published ones, each above what it rests on."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from maml_pointnet.evaluation.metrics import Score
+from maml_pointnet.evaluation.suite import Question
+from maml_pointnet.reporting import published
+from maml_pointnet.reporting.recipes import Figure, Recipe
+from maml_pointnet.reporting.runs import KINDS, Run, data_name
+
+FACTS = ("run", "steps", "points", "episodes", "split", "data", "hardware")
+
+_TABLE_2 = {
+    ("test", "random"): "",
+    ("test", "disjoint"): "This is the paper's test. No shape is in two tasks.",
+    ("validation", "random"): "These episodes chose the checkpoints, so the figures lean high.",
+    ("validation", "disjoint"): "The paper validates on a single meta-batch.",
+}
+_PROTOCOLS = {"random": "random episodes", "disjoint": "disjoint tasks"}
+_TABLE_1 = {
+    "one_support": (
+        "one support set with 100 query sets",
+        "The intervals cover the queries alone. Another support set gives other figures.",
+    ),
+    "random": ("100 tasks with new classes each", ""),
+}
+
+
+class Cell(NamedTuple):
+    value: str
+    ci95: str
+    facts: dict[str, str]
+    remark: str = ""
+
+    def __str__(self) -> str:
+        return (
+            self.value + (self.ci95 and f" ± {self.ci95}") + (self.remark and f" ({self.remark})")
+        )
+
+
+class Column(NamedTuple):
+    title: str
+    cells: dict[str, Cell]  # by row
+    facts: dict[str, str]  # of all its cells
+
+
+class Table(NamedTuple):
+    title: str
+    note: str
+    corner: str
+    columns: list[Column]
+
+    @property
+    def header(self) -> list[str]:
+        return [self.corner, *(column.title for column in self.columns)]
+
+    @property
+    def body(self) -> list[list[str]]:
+        rows = dict.fromkeys(row for column in self.columns for row in column.cells)
+        return [[row, *(str(c.cells.get(row, "")) for c in self.columns)] for row in rows]
+
+    @property
+    def footer(self) -> list[list[str]]:
+        rows = [[fact, *(c.facts.get(fact, "") for c in self.columns)] for fact in FACTS]
+        return [row for row in rows if any(row[1:])]
+
+
+def few_shot_tables(recipes: list[Recipe]) -> list[Table]:
+    recipes = [recipe for recipe in recipes if recipe.runs[0].kind != "supervised"]
+    tables = []
+    for (part, protocol), note in _TABLE_2.items():
+        figures = _by_task(published.MAML[part])
+        if part == "test":
+            figures["Siamese, task not stated"] = published.SIAMESE
+        paper = _published("the paper", figures, data="ModelNet40", **published.BUDGET)
+        if ours := _columns(recipes, part, protocol):
+            title = f"Table 2: {part} classes, {_PROTOCOLS[protocol]}"
+            tables.append(Table(title, note, "ways × shots", [paper, *ours]))
+    for protocol, (title, note) in _TABLE_1.items():
+        papers = [
+            _published(f"the paper: {name}", _by_task(row), data="ShapeNet", episodes="100")
+            for name, row in published.TRANSFER[protocol].items()
+        ]
+        if ours := _columns(recipes, "transfer", protocol):
+            note = " ".join([note, _seen_in_training(recipes)]).strip()
+            tables.append(Table(f"Table 1: transfer, {title}", note, "ways × shots", papers + ours))
+    return tables
+
+
+def supervised_tables(runs: list[Run]) -> list[Table]:
+    """The overall figures of all supervised runs, then each one's classes."""
+    columns, by_class = [], []
+    for run in runs:
+        if run.kind == "supervised" and run.answers:
+            facts = _facts([Figure([run], [run.results or {"data": run.record["data"]}])])
+            facts |= {"episodes": "", "points": f"{run.points:,}"}
+            cells = {
+                f"{question.part} accuracy": _cell(Score(found["accuracy"], found["ci95"]), facts)
+                for question, found in run.answers.items()
+            }
+            title = run.name + " (shortened)" * ("shortened" in run.status)
+            if results := run.answers.get(Question(*run.cell)):
+                mean = Score(results["mean_class_accuracy"], None)
+                cells["mean class accuracy"] = _cell(mean, facts)
+                cells["MCC"] = Cell(f"{results['mcc']:.3f}", "", facts)
+                each = {
+                    n: _cell(Score(a, None), facts) for n, a in results["class_accuracy"].items()
+                }
+                column = Column("test accuracy", each, {})
+                by_class.append(Table(f"Accuracy by class: {title}", "", "class", [column]))
+            columns.append(Column(title, cells, facts))
+    others = [
+        _published(name, {"test accuracy": accuracy}, data=data)
+        for name, (accuracy, data) in published.SUPERVISED.items()
+    ]
+    note = "The intervals are over shapes. The tutorial's figure is approximate."
+    return [Table("Supervised", note, "", others + columns), *by_class] if columns else []
+
+
+def run_rows(runs: list[Run]) -> list[list[str]]:
+    """A header, then a row for each run."""
+    rows = [
+        ["folder", "method", "run", "steps", "points", "training", "data", "hardware", "changes"]
+    ]
+    for run in runs:
+        steps = f"{run.step:,}" + ("" if run.results else f" of {run.config.steps:,}")
+        minutes = f"{run.lines[-1]['seconds'] / 60:,.1f} min" if run.lines else ""
+        data = f"{data_name(run.record['data'])}, {run.config.split}"
+        changes = "; ".join(f"{key} {new}, not {old}" for key, (new, old) in run.changes.items())
+        what = [run.name, KINDS[run.kind], run.status, steps, f"{run.points:,}"]
+        rows.append([*what, minutes, data, run.hardware, changes])
+    return rows
+
+
+def _columns(recipes: list[Recipe], part: str, protocol: str) -> list[Column]:
+    columns = []
+    for recipe in recipes:
+        figures = _by_task(
+            {q[:2]: f for q, f in recipe.figures().items() if q[2:] == (part, protocol, None)}
+        )
+        folds = len({run.config.split for figure in figures.values() for run in figure.runs})
+        cells = {}
+        for task, figure in figures.items():
+            remarks = {
+                f"{len(figure.runs)} of {folds} folds": len(figure.runs) < folds,
+                "unfinished": not all(run.results for run in figure.runs),
+            }
+            remark = ", ".join(text for text, holds in remarks.items() if holds)
+            cells[task] = _cell(figure.score, _facts([figure]))._replace(remark=remark)
+        if cells:
+            columns.append(Column(recipe.title, cells, _facts(list(figures.values()))))
+    return columns
+
+
+def _facts(figures: list[Figure]) -> dict[str, str]:
+    runs = [run for figure in figures for run in figure.runs]
+    answers = [found for figure in figures for found in figure.answers]
+    steps = _range(run.step for run in runs)
+    if runs[0].kind == "scratch":
+        steps = f"{runs[0].config.scratch.steps} on each support set"
+    return {
+        "run": _listed(run.status for run in runs),
+        "steps": steps,
+        "points": _range(found.get("num_points", 0) for found in answers),
+        "episodes": _range(found.get("episodes", 0) for found in answers),
+        "split": _listed(run.config.split for run in runs),
+        "data": _listed(data_name(found["data"]) for found in answers),
+        "hardware": _listed(run.hardware for run in runs),
+    }
+
+
+def _seen_in_training(recipes: list[Recipe]) -> str:
+    answers = [pair for recipe in recipes for run in recipe.runs for pair in run.answers.items()]
+    seen = {name for q, found in answers if q.part == "transfer" for name in found["seen_classes"]}
+    return f"Also training classes: {', '.join(sorted(seen))}." if seen else ""
+
+
+def _cell(score: Score, facts: dict[str, str]) -> Cell:
+    value, ci95 = ("" if number is None else f"{100 * number:.1f}" for number in score)
+    return Cell(value, ci95, facts)
+
+
+def _published(title: str, figures: dict[str, float], **facts: str) -> Column:
+    facts = {"run": "published"} | facts
+    return Column(title, {row: Cell(f"{n:.1f}", "", facts) for row, n in figures.items()}, facts)
+
+
+def _by_task(values: dict) -> dict:
+    return {f"{way}×{shot}": value for (way, shot), value in values.items()}
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return "; ".join(sorted(set(texts)))
+
+
+def _range(numbers: Iterable[int]) -> str:
+    ordered = sorted(numbers)
+    return " to ".join(dict.fromkeys(f"{number:,}" for number in (ordered[0], ordered[-1])))

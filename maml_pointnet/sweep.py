@@ -1,0 +1,46 @@
+"""Repeats the paper's and the tutorial's experiments: python -m maml_pointnet.sweep [--quick]
+
+--config.KEY=VALUE changes every run. The same command resumes a stopped sweep.
+"""
+
+from pathlib import Path
+
+from absl import flags
+from ml_collections import config_flags
+
+from data_prep.errors import run_command
+from maml_pointnet import config as configs
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    config_flags.DEFINE_config_dict("config", configs.defaults(), "Changes to every run's config.")
+    flags.DEFINE_bool("quick", False, "Shorten the runs, to under an hour on two CPU cores.")
+    flags.DEFINE_list("folds", ["0"], "Which of the paper folds, 0 to 4, to train and test on.")
+    flags.DEFINE_list("only", None, "Names of runs, such as fast,n3k3. Default: all.")
+    flags.DEFINE_bool("plan", False, "Print the plan and its time, and stop.")
+    flags.DEFINE_string("workdir", None, "Default: runs/sweep, or with --quick runs/quick.")
+    flags.DEFINE_string("transfer", "data/shapenet.h5", "The prepared data set to transfer to.")
+    flags.DEFINE_string("modelnet40", None, "Prepare missing data from this copy, not a download.")
+    flags.DEFINE_string("shapenet", None, "Likewise, for the data set to transfer to.")
+
+
+def main() -> None:
+    from maml_pointnet.sweeping.plan import Plan
+    from maml_pointnet.sweeping.whole import sweep
+
+    plan = Plan(
+        Path(FLAGS.workdir or ("runs/quick" if FLAGS.quick else "runs/sweep")).expanduser(),
+        Path(FLAGS.transfer).expanduser(),
+        config_flags.get_override_values(FLAGS["config"]),
+        FLAGS.folds,
+        FLAGS.only,
+        FLAGS.quick,
+    )
+    sweep(plan, {"modelnet40": FLAGS.modelnet40, "shapenet": FLAGS.shapenet}, FLAGS.plan)
+
+
+if __name__ == "__main__":
+    define_flags()
+    run_command(main)

@@ -1,0 +1,1 @@
+"""The sweep: which runs it holds, how long they will take, and running them."""

@@ -1,0 +1,85 @@
+"""A whole sweep: its plan, any missing data, the runs, and the report."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from data_prep.errors import UserError
+from maml_pointnet import config as configs
+from maml_pointnet.sweeping.estimate import estimate
+from maml_pointnet.sweeping.plan import Plan, Work
+from maml_pointnet.sweeping.runner import Job, duration, run_jobs
+
+
+def sweep(plan: Plan, sources: dict[str, str | None], only_plan: bool = False) -> None:
+    """`sources` has a copy of "modelnet40" and of "shapenet", or None to download it."""
+    paths = {"modelnet40": plan.data, "shapenet": plan.transfer}
+    missing = {name: path for name, path in paths.items() if not path.exists()}
+    for name, path in missing.items():
+        if not sources[name] and path.name != f"{name}.h5":
+            raise UserError(f"{path} does not exist. Prepare it, or name its source with --{name}.")
+    work = list(plan.remaining())
+    for name, path in missing.items():
+        print(f"First, prepare {path} from {sources[name] or 'a download'}.")
+    gpus = _show_plan(plan, work)
+    if only_plan:
+        return
+
+    failures = {}
+    for name, path in missing.items():
+        source = [f"--source={sources[name]}"] if sources[name] else []
+        command = _command(f"data_prep.{name}", f"--out={path}", *source)
+        if subprocess.run(command, stdout=sys.stderr).returncode:
+            failures[str(path)] = f"it could not be prepared. Pass a copy as --{name}=PATH."
+            if path == plan.data:
+                raise UserError(f"{path}: {failures[str(path)]}")
+    try:
+        failures |= run_jobs([_job(plan, item) for item in plan.remaining()], gpus)
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes the sweep.", file=sys.stderr)
+        raise
+    out = f"--out={plan.workdir / 'report.html'}"
+    if subprocess.run(_command("maml_pointnet.report", out, "--", str(plan.workdir))).returncode:
+        failures["the report"] = "its message is above."
+    if failures:
+        lines = (f"{name}: {reason}" for name, reason in failures.items())
+        raise UserError(
+            "\n  ".join(["these failed, and the same command tries them again:", *lines])
+        )
+
+
+def _show_plan(plan: Plan, work: list[Work]) -> int:
+    """Prints it, and returns how many GPUs there are."""
+    print(f"{len(work)} of {len(plan.runs)} runs to do, in {plan.workdir}", flush=True)
+    if not work:
+        return 0
+    print("Timing each network on this machine...", file=sys.stderr)
+    timing = estimate(work)
+    seconds = {item.run.name: time for item, time in zip(work, timing.seconds, strict=True)}
+    print(f"{'run':<20}{'steps':>9}{'points':>8}{'time left':>11}")
+    for name, _, _, config in plan.runs:
+        left = duration(seconds[name]) if name in seconds else "done"
+        print(f"{name:<20}{config.steps:>9,}{config.num_points:>8,}{left:>11}")
+    hardware = f"{timing.gpus} GPUs, each {timing.hardware}" if timing.gpus > 1 else timing.hardware
+    print(f"In all, about {duration(timing.total())} on {hardware}.")
+    if not plan.quick and timing.total() > 86400:
+        print("For a shortened sweep, press Ctrl-C and run ./run.sh quick")
+    sys.stdout.flush()
+    return timing.gpus
+
+
+def _job(plan: Plan, work: Work) -> Job:
+    run, commands = work.run, []
+    workdir = f"--workdir={plan.workdir / run.name}"
+    if work.step is not None:
+        changes = (f"--config.{key}={value}" for key, value in run.changes.items())
+        file = f"--config={configs.shipped_file(run.file)}"
+        commands.append(_command("maml_pointnet.train", file, workdir, *changes))
+    if work.questions:
+        transfer = [f"--data={plan.transfer}"] if plan.transfer.exists() else []
+        commands.append(_command("maml_pointnet.evaluate", workdir, "--for_report", *transfer))
+    return Job(run.name, commands, Path(plan.workdir, "logs", f"{run.name}.log"))
+
+
+def _command(module: str, *flags: str) -> list[str]:
+    return [sys.executable, "-m", module, *flags]
