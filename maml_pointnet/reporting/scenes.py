@@ -88,7 +88,7 @@ def _task(run: Run, results: Results) -> Scene:
 
 
 def _credit(run: Run) -> str:
-    return f"{KINDS[run.kind]} ({run.name})"
+    return f"{run.name} ({KINDS[run.kind]}, {run.status} run)"
 
 
 def _data(identity: dict[str, Any], run: Run) -> store.Dataset:

@@ -4,6 +4,7 @@ for (const canvas of document.querySelectorAll("canvas[data-points]")) {
   const size = (canvas.width = canvas.height = 320);
   const pen = canvas.getContext("2d");
   const colour = getComputedStyle(canvas).color;
+  const dot = 1.9 * (4096 / values.length) ** 0.3; // sparser clouds get larger dots
   let heading = Math.atan2(-START[0][1], START[0][0]);
   let tilt = Math.asin(START[2][2]);
 
@@ -21,7 +22,7 @@ for (const canvas of document.querySelectorAll("canvas[data-points]")) {
       pen.fillStyle = wins ? "#d9480f" : colour;
       pen.globalAlpha = (wins ? 0.7 : 0.5) + near / 420;
       pen.beginPath();
-      const radius = wins ? 1.5 * wins ** 0.3 : 1.7;
+      const radius = dot * (wins ? 0.9 * wins ** 0.25 : 1);
       pen.arc(size / 2 + 1.22 * right, size / 2 - 1.22 * up, radius, 0, 2 * Math.PI);
       pen.fill();
     }
