@@ -1,5 +1,6 @@
 """How a command tells its user about a mistake: one message, a non-zero exit, no traceback."""
 
+import functools
 import inspect
 import logging
 import os
@@ -14,7 +15,7 @@ class UserError(Exception):
     """A fault in what the user gave us. The message names the cause and the remedy."""
 
 
-def run_command(main: Callable[..., None]) -> NoReturn:
+def run_command(main: Callable[..., None], define_flags: Callable[[], object] = object) -> NoReturn:
     """Parses the flags and calls `main`, with the other arguments if it takes `*arguments`."""
 
     def start(argv: list[str]) -> None:
@@ -24,7 +25,7 @@ def run_command(main: Callable[..., None]) -> NoReturn:
         main(*argv[1:])
 
     try:
-        app.run(start, flags_parser=_parse_flags)
+        app.run(start, flags_parser=functools.partial(_parse_flags, define_flags))
     except BrokenPipeError:  # as in `... | head`, whose reader has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -35,10 +36,11 @@ def run_command(main: Callable[..., None]) -> NoReturn:
     sys.exit(0)
 
 
-def _parse_flags(argv: list[str]) -> list[str]:
+def _parse_flags(define_flags: Callable[[], object], argv: list[str]) -> list[str]:
     try:
+        define_flags()
         return app.parse_flags_with_usage(argv)
     except (AttributeError, LookupError, TypeError) as error:
         # How ml-collections reports a --config.KEY that does not fit the config file.
-        cause = str(error).replace("\\n", " ").replace("\\", "")
+        cause = str(error).replace("\\n", " ").replace("\\", "").strip("'\"")
         raise UserError(f"a setting does not fit the config: {cause}") from error

@@ -1,4 +1,4 @@
-"""Draws clouds' critical points: python -m maml_pointnet.critical [--workdir=DIR] FILE...
+"""Draws clouds' critical points: python -m maml_pointnet.critical [--workdir=DIR] PATH...
 
 They are the points that win a channel of one of the model's poolings, and so decide its answer.
 """
@@ -13,12 +13,11 @@ from maml_pointnet import launch
 from maml_pointnet.predict import picture_path
 
 FLAGS = flags.FLAGS
-_MOST_FILES = 60
 
 
 def main(*files: str) -> None:
-    if not 0 < len(files) <= _MOST_FILES:
-        raise UserError(f"name from 1 to {_MOST_FILES} files of meshes or clouds to draw.")
+    if not files:
+        raise UserError("there is nothing to draw. Name scans, or folders of them.")
     out = picture_path("--out", FLAGS.out)
     launch.start_jax(tasks=1)
 

@@ -76,5 +76,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     launch.use_huge_pages()
-    define_flags()
-    run_command(main)
+    run_command(main, define_flags)

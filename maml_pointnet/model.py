@@ -28,6 +28,7 @@ class Model:
     train_classes: list[str]
     step: int
     temperature: float  # divides the logits, to calibrate the probabilities
+    data_crc32: str | None = None  # of the data set that it was trained on
 
     def config_for(self, changes: dict[str, Any]) -> ConfigDict:
         """The model's config with the settings of another task, by dotted name."""
@@ -37,6 +38,10 @@ class Model:
                 f"{self.name} has a fixed number of classes, {ways}, and cannot tell "
                 f"{changes['n_way']} apart. Use the bundled model, which takes any number, or "
                 f"train with --config.n_way={changes['n_way']}."
+            )
+        if "inner_steps" in changes and self.config.method not in ("maml", "proto_maml"):
+            raise UserError(
+                f"{self.name} is a {self.config.method} model, which has no inner steps."
             )
         config = configs.from_stored(self.config.to_dict() | changes)
         configs.check(config)
@@ -52,6 +57,7 @@ class Model:
             "train_classes": self.train_classes,
             "step": self.step,
             "temperature": self.temperature,
+            "data_crc32": self.data_crc32,
         }
         checkpoints.save(path, {"params": self.params, "extra": arrays}, notes)
 
@@ -84,13 +90,16 @@ def _from_run(folder: RunFolder, checkpoint: str) -> Model:
     if not folder.checkpoint(checkpoint).exists():
         raise UserError(f"{folder.path} has no checkpoint yet. Train it first.")
     name = folder.describe(checkpoint)
-    return _read(folder.checkpoint(checkpoint), name, config, record["train_classes"])
+    model = _read(folder.checkpoint(checkpoint), name, config, record["train_classes"])
+    return dataclasses.replace(model, data_crc32=record["data"]["crc32"])
 
 
 def _read(path: Path, name: str, config: ConfigDict, classes: list[str]) -> Model:
     tree, notes = checkpoints.load(path, {"params": _template(config.to_json(), len(classes))})
     temperature = notes.get("temperature", config.temperature)  # `latest` is not calibrated
-    return Model(name, config, tree["params"], classes, notes["step"], temperature)
+    return Model(
+        name, config, tree["params"], classes, notes["step"], temperature, notes.get("data_crc32")
+    )
 
 
 @functools.lru_cache(8)

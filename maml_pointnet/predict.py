@@ -1,7 +1,7 @@
 """Classifies scans from a few examples: python -m maml_pointnet.predict --support=DIR PATH...
 
 DIR has a folder of examples for each class. A PATH is a scan, or a folder or archive of scans.
-The answers go to standard output as CSV.
+A supervised model needs no examples. The answers go to standard output as CSV.
 """
 
 import io
@@ -33,7 +33,7 @@ def picture_path(flag: str, name: str) -> Path:
 
 
 def main(*arguments: str) -> None:
-    if not FLAGS.support:
+    if not FLAGS.support and (FLAGS.familiarity or not FLAGS.workdir):
         raise UserError("name the examples with --support=DIR, where DIR has a folder per class.")
     if not arguments:
         raise UserError("there is nothing to classify. Name scans, or folders of them.")
@@ -42,12 +42,12 @@ def main(*arguments: str) -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     launch.start_jax(tasks=1)
 
-    from maml_pointnet.prediction.classifier import FewShotClassifier
     from maml_pointnet.prediction.scans import classify_scans
 
     faults = classify_scans(
-        FewShotClassifier(FLAGS.workdir, FLAGS.up),
-        Path(FLAGS.support).expanduser(),
+        FLAGS.workdir,
+        FLAGS.up,
+        FLAGS.support and Path(FLAGS.support).expanduser(),
         [Path(argument).expanduser() for argument in arguments],
         FLAGS.familiarity,
         plot,
@@ -57,5 +57,4 @@ def main(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    define_flags()
-    run_command(main)
+    run_command(main, define_flags)

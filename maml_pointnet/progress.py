@@ -20,6 +20,7 @@ def bar(title: str, total: int, unit: str, **options: Any) -> tqdm:
         total=total,
         unit=unit,
         mininterval=interval,
+        delay=0 if options.get("leave", True) else interval,
         disable=not devices.is_writer(),
         **options,
     )

@@ -64,5 +64,4 @@ def main() -> None:
 if __name__ == "__main__":
     launch.use_huge_pages()
     sys.argv = with_shipped_config(sys.argv)
-    define_flags()
-    run_command(main)
+    run_command(main, define_flags)

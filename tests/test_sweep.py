@@ -69,7 +69,7 @@ def test_the_sweep_plans_first_survives_a_failure_and_reports(swept):
     with (workdir / "report-tables.csv").open(encoding="utf-8-sig") as file:
         rows = {(row["table"], row["method"], row["row"]): row for row in csv.DictReader(file)}
 
-    row = rows["Table 2: test classes, disjoint tasks", "Siamese (shortened)", "5×2"]
+    row = rows["Table 2: test classes, disjoint tasks", "Siamese (shortened, modified)", "5×2"]
     direct = evaluate(workdir / "fold1/siamese", protocol="disjoint", n_way=5, k_shot=2, n_query=2)
     assert (row["value"], row["ci95"]) == tuple(
         f"{100 * direct[k]:.1f}" for k in ("accuracy", "ci95")
@@ -78,7 +78,7 @@ def test_the_sweep_plans_first_survives_a_failure_and_reports(swept):
     assert (row["steps"], row["points"], row["split"]) == ("150", "64", "paper:1")
     assert (row["data"], row["run"]) == ("synthetic", "shortened, modified")
     for form in ("one support set with 100 query sets", "100 tasks with new classes each"):
-        for method in ("Siamese (shortened)", "from scratch (shortened)"):
+        for method in ("Siamese (shortened, modified)", "from scratch (shortened, modified)"):
             assert float(rows[f"Table 1: transfer, {form}", method, "3×3"]["value"]) > 50
 
 
@@ -98,12 +98,12 @@ def test_the_plan_sees_what_is_missing_or_stale(project, swept, tmp_path):
         transfer = project.data.with_name(name)
         settings = SETTINGS | {"data": str(project.data)} | changes
         (work,) = Plan(workdir, transfer, settings, ["1"], ["siamese"], True).remaining()
-        return work.step, [question.name for question in work.questions]
+        return work.conflict or work.step, [question.name for question in work.questions]
 
     assert remaining() == (None, ["3x1-test-random"])
     assert len(remaining(project.data.name)[1]) == 1 + 6
     assert remaining(steps=200)[0] == 150
-    assert remaining(seed=1)[0] == 0
+    assert "seed was 0 and is now 1" in remaining(seed=1)[0]
 
 
 def test_the_supervised_figures_equal_scikit_learns(project, swept):
@@ -123,6 +123,23 @@ def test_the_supervised_figures_equal_scikit_learns(project, swept):
     )
     assert found["mean_class_accuracy"] == pytest.approx(recalls.mean())
     assert commands.results(workdir)["accuracy"] > 0.4  # of 40 classes
+
+
+def test_a_supervised_model_is_not_scored_on_its_training_shapes(project, swept, tmp_path):
+    model.load(swept[0] / "supervised").save(tmp_path / "model.npz")
+    found = evaluate(tmp_path / "model.npz", data=project.data)
+    assert found["confusion"] == commands.results(swept[0] / "supervised")["confusion"]
+
+
+def test_a_supervised_model_predicts_without_examples(project, swept, parts, tmp_path):
+    flags = f"--workdir={swept[0] / 'supervised'}", f"--plot={tmp_path / 'a.png'}"
+    rows = list(csv.DictReader(project.run("predict", *flags, parts / "all").stdout.splitlines()))
+    assert np.mean([f"/{row['label']}/" in row["file"] for row in rows]) > 0.4
+    assert (tmp_path / "a.png").exists()
+
+
+def test_a_mistyped_setting_gets_a_message(project):
+    assert "stpes" in project.run("sweep", "--config.stpes=3", status=1).stderr
 
 
 def test_a_supervised_model_finds_its_classes_by_name_or_takes_episodes(project, swept):
@@ -145,13 +162,14 @@ def test_any_model_draws_critical_points(project, swept, parts, tmp_path):
 
 
 def test_overrides_reach_every_run_but_leave_the_baselines_what_they_are(tmp_path):
-    changes = {"steps": 7, "inner_steps": 3, "seed": 9}
+    changes = {"steps": 86, "inner_steps": 3, "seed": 9}
     runs = {
         r.name: r.config for r in Plan(tmp_path, tmp_path, changes, ["0", "3"], None, True).runs
     }
     assert len(runs) == 2 * 15 + 2
     assert {config.seed for config in runs.values()} == {9}
-    assert (runs["fold3/n5k2"].split, runs["fold3/n5k2"].steps) == ("paper:3", 7)
+    assert (runs["fold3/n5k2"].split, runs["fold3/n5k2"].steps) == ("paper:3", 86)
+    assert (runs["fold0/fast"].pretrain.steps, runs["fold0/siamese"].cycle.steps) == (80, 86)
     assert runs["fold0/untrained"].steps == runs["fold0/scratch"].steps == 0
     assert runs["fold0/protonet"].inner_steps == 0
 

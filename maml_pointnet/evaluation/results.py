@@ -98,9 +98,11 @@ def summary(results: Results) -> str:
     protocol = results.get("protocol", "random")
     if protocol == "classes":
         each = ", ".join(f"{name} {value:.1%}" for name, value in results["class_accuracy"].items())
+        part = f"{results['part']} shapes" if results["part"] else "shapes: all in the file"
         lines += [
             f"classes: {each}",
-            accuracy + "({n_way} classes, {shapes} shapes, {num_points} points)".format(**results),
+            accuracy
+            + "({n_way} classes, {shapes} {0}, {num_points} points)".format(part, **results),
             "mean class accuracy: {mean_class_accuracy:.1%}\nMCC: {mcc:.3f}".format(**results),
         ]
         return "\n".join(lines)

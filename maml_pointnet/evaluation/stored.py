@@ -62,8 +62,10 @@ class Examiner:
         """
         given = {key: value for key, value in settings.items() if value is not None}
         config = self.model.config_for({_CONFIG_KEYS.get(k, k): v for k, v in given.items()})
-        corpus, (shapes, title) = self._corpus(data), self._shapes(data, part, unseen)
-        protocol = self._protocol(protocol, corpus, shapes, bool(given.keys() & _EPISODE_SETTINGS))
+        corpus = self._corpus(data)
+        protocol = self._protocol(protocol, corpus, bool(given.keys() & _EPISODE_SETTINGS))
+        held_out = self._part(data, part, protocol)
+        shapes, title = self._shapes(data, held_out, unseen)
 
         evaluator = Evaluator.of(config, self._mesh)
         task = evaluator.sampler, evaluator.seed, config.inner_steps
@@ -71,7 +73,7 @@ class Examiner:
         episodic = protocol != "classes"
         if episodic:
             evaluator.sampler.check(corpus.data, shapes, title)
-        key = data, part, unseen, perturb, config.num_points, evaluator.seed, episodic
+        key = data, held_out, unseen, perturb, config.num_points, evaluator.seed, episodic
         if key not in self._pools:
             pool = corpus.pool(shapes)
             pool = augment.perturbed(pool, perturb, evaluator.seed) if perturb else pool
@@ -79,23 +81,34 @@ class Examiner:
             self._pools[key] = evaluator.embedded(params, pool) if episodic else pool
         trained = dataclasses.replace(self.model, config=config)
         results = measure(evaluator, trained, corpus, self._pools[key], protocol)
-        return results | {"perturb": perturb, "part": None if data else part, "unseen": unseen}
+        return results | {"perturb": perturb, "part": held_out, "unseen": unseen}
 
     def identity(self, data: Path | None) -> dict[str, Any]:
         return self._corpus(data).identity
 
-    def _protocol(
-        self, asked: str | None, corpus: Corpus, shapes: np.ndarray, sets_episodes: bool
-    ) -> str:
-        known = outputs(corpus.data.class_names, self.model.train_classes) >= 0
-        can_classify = self.model.config.method == "supervised"
-        can_classify &= known[corpus.data.label[shapes]].all() and not sets_episodes
-        if asked == "classes" and not can_classify:
-            raise UserError(
-                "--protocol=classes needs a supervised model that was trained on every class "
-                "here, and no flag about episodes."
-            )
-        return asked or ("classes" if can_classify else "random")
+    def _protocol(self, asked: str | None, corpus: Corpus, wants_episodes: bool) -> str:
+        names = np.array(corpus.data.class_names)
+        new = ", ".join(names[outputs(corpus.data.class_names, self.model.train_classes) < 0])
+        obstacles = {
+            "a supervised model": self.model.config.method != "supervised",
+            f"a model that was trained on {new}": new,
+            "no flag about episodes": wants_episodes,
+        }
+        need = next((text for text, holds in obstacles.items() if holds), None)
+        if asked == "classes" and need:
+            raise UserError(f"--protocol=classes needs {need}.")
+        return asked or ("random" if need else "classes")
+
+    def _part(self, data: Path | None, part: str, protocol: str) -> str | None:
+        """None for all the shapes. A classifier is never scored on what may have trained it."""
+        corpus = self._corpus(data)
+        is_divided = "test" in corpus.data.official_split
+        is_own = corpus.identity["crc32"] == self.model.data_crc32
+        if not data or (protocol == "classes" and (is_divided or is_own)):
+            return part
+        if part == "validation":
+            raise UserError(f"all of {data} is evaluated, so it has no --part={part}.")
+        return None
 
     def _load_corpus(self, data: Path | None) -> Corpus:
         if data:
@@ -117,12 +130,15 @@ class Examiner:
             )
         return corpus
 
-    def _choose_shapes(self, data: Path | None, part: str, unseen: bool) -> tuple[np.ndarray, str]:
+    def _choose_shapes(
+        self, data: Path | None, part: str | None, unseen: bool
+    ) -> tuple[np.ndarray, str]:
         """A mask, and what messages call it."""
         dataset, split = self._corpus(data).data, self.model.config.split
-        if data:
+        if not part:
             shapes, title = distinct_shapes(dataset), str(data)
         else:
+            split = "official" if data else split
             shapes = getattr(split_shapes(split, dataset), part)
             title = f"the {part} part of split {split}"
         if unseen:

@@ -97,6 +97,8 @@ def complete(workdir: Path, transfer: Path | None, more: tuple[Question, ...] = 
         raise UserError(f"{workdir} is not finished. Resume its training first.")
     examiner = Examiner(workdir)
     asked = [*questions(config, bool(transfer)), *more]
+    if not asked:
+        progress.say("Training has already measured all that the report shows of this run.")
     crc32 = examiner.identity(transfer)["crc32"] if transfer else None
     for question in unanswered(folder, asked, crc32):
         data = transfer if question.part == "transfer" else None

@@ -95,7 +95,7 @@ class FewShotClassifier:
             self._check_fitted()
             engine, task, adapted = self._engine, self._task, self._adapted
         found = []
-        for cloud in map(engine.padded, map(_or_raise, self._read(_many(clouds)))):
+        for cloud in map(engine.padded, map(_or_raise, read_clouds(_many(clouds), self.up))):
             points = np.asarray(cloud.points[cloud.mask])
             winners = task.winners(engine.params, adapted, cloud)
             found.append(CriticalPoints(points, np.bincount(winners, minlength=len(points))))
@@ -186,25 +186,11 @@ class FewShotClassifier:
         return self
 
     def _encode(self, engine: Engine, clouds: Iterable[Cloud]) -> Iterator[Encoded | UserError]:
-        for cloud in self._read(clouds):
+        for cloud in read_clouds(clouds, self.up):
             yield cloud if isinstance(cloud, UserError) else engine.encode(cloud)
 
-    def _read(self, clouds: Iterable[Cloud]) -> Iterator[np.ndarray | UserError]:
-        sampling = Sampling(self.up)
-        for index, cloud in enumerate(clouds):
-            try:
-                if isinstance(cloud, str | os.PathLike | File):
-                    yield reader.from_file(cloud, sampling)
-                else:
-                    yield reader.from_array(cloud, sampling, f"cloud {index}")
-            except UserError as fault:
-                yield fault
-
     def _answer(self, logits: np.ndarray, features: np.ndarray) -> Answer:
-        if not np.isfinite(logits).all():
-            raise UserError(f"{self.model_name_} gives outputs that are not finite. Use another.")
-        chances = probabilities(logits, self._engine.model.temperature)
-        label = self.classes_[chances.argmax()]
+        label, chances = choose(self._engine.model, self.classes_, logits)
         return Answer(label, chances, self._familiarity(features), features)
 
     def _collect(self, clouds: Iterable[Cloud], field: str) -> np.ndarray:
@@ -213,6 +199,26 @@ class FewShotClassifier:
     def _check_fitted(self) -> None:
         if not hasattr(self, "classes_"):
             raise UserError("this classifier has no examples yet. Call fit first, or use load.")
+
+
+def read_clouds(clouds: Iterable[Cloud], up: str) -> Iterator[np.ndarray | UserError]:
+    sampling = Sampling(up)
+    for index, cloud in enumerate(clouds):
+        try:
+            if isinstance(cloud, str | os.PathLike | File):
+                yield reader.from_file(cloud, sampling)
+            else:
+                yield reader.from_array(cloud, sampling, f"cloud {index}")
+        except UserError as fault:
+            yield fault
+
+
+def choose(model: models.Model, classes: np.ndarray, logits: np.ndarray) -> tuple[Any, np.ndarray]:
+    """The likeliest class, and the probabilities of all."""
+    if not np.isfinite(logits).all():
+        raise UserError(f"{model.name} gives outputs that are not finite. Use another.")
+    chances = probabilities(logits, model.temperature)
+    return classes[chances.argmax()], chances
 
 
 def _many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:

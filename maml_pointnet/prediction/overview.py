@@ -29,6 +29,10 @@ class Overview:
         scans.sort(key=lambda scan: -scan[0])
         del scans[_SCANS // 2 : -_SCANS // 2]
 
+    def classes(self) -> list[str]:
+        """Those of the examples, or with none those that were predicted."""
+        return list(self._examples) or sorted(self._counts)
+
     def draw(self, path: Path, sampling: Sampling) -> None:
         from maml_pointnet.reporting import gallery  # Matplotlib loads slowly
 
@@ -37,13 +41,16 @@ class Overview:
             return gallery.Tile(clouds.from_file(file, sampling), f"{name}\n{remark}", colours)
 
         rows: dict[str, list[gallery.Tile | None]] = {}
-        width = min(_EXAMPLES, max(map(len, self._examples.values())))
-        for name, files in list(self._examples.items())[:_CLASSES]:
+        width = min(_EXAMPLES, max(map(len, self._examples.values()), default=0))
+        classes = self.classes()
+        for name in classes[:_CLASSES]:
+            files = self._examples.get(name, [])
             examples = [tile(file, "example", "Greys") for file in files[:width]]
             scans = [tile(file, f"{chance:.0%}", "Blues") for chance, file in self._scans[name]]
             gap = [None] * (width - len(examples))
             rows[f"{name}\n{self._counts[name]} predicted"] = [*examples, *gap, *scans]
-        title = "Examples (grey), and the surest and least sure predictions (blue)"
-        if len(self._examples) > _CLASSES:
-            title += f"\nthe first {_CLASSES} of {len(self._examples)} classes"
+        title = "Examples (grey), and the" if width else "The"
+        title += " surest and least sure predictions (blue)"
+        if len(classes) > _CLASSES:
+            title += f"\nthe first {_CLASSES} of {len(classes)} classes"
         gallery.draw(list(rows.items()), title, path)

@@ -15,14 +15,16 @@ from data_prep.sampling import Sampling
 from data_prep.sources import Source, is_collection, open_source
 from maml_pointnet.prediction.classifier import FewShotClassifier
 from maml_pointnet.prediction.overview import Overview
+from maml_pointnet.prediction.own_classes import OwnClasses
 from maml_pointnet.prediction.table import Table
 
 _MOST_MISTAKES_SHOWN = 10
 
 
 def classify_scans(
-    classifier: FewShotClassifier,
-    support: Path,
+    model: str | None,
+    up: str,
+    support: Path | None,
     paths: list[Path],
     familiarity: bool = False,
     plot: Path | None = None,
@@ -30,13 +32,19 @@ def classify_scans(
     """Writes the CSV to standard output, and returns how many queries got no answer."""
     faults = 0
     with contextlib.ExitStack() as stack:
-        examples = fit_to_folders(classifier, stack.enter_context(open_source(support)))
-        _say(f"model: {classifier.model_name_}", *_verdict(classifier, examples))
+        classifier: FewShotClassifier | OwnClasses
+        if support:
+            classifier = FewShotClassifier(model, up)
+            examples = fit_to_folders(classifier, stack.enter_context(open_source(support)))
+            _say(f"model: {classifier.model_name_}", *_verdict(classifier, examples))
+        else:
+            classifier, examples = OwnClasses(model, up), []
+            _say(f"model: {classifier.model_name_}, on the classes that it was trained on")
 
         table, overview = Table(sys.stdout, familiarity), Overview(examples)
         for path in paths:
             try:
-                files = _query_files(path, stack)
+                files = query_files(path, stack)
             except UserError as fault:
                 _say(f"error: {fault}")
                 faults += 1
@@ -48,8 +56,8 @@ def classify_scans(
                 else:
                     table.add(file.shown, answer)
                     overview.add(file, answer)
-        if plot:
-            overview.draw(plot, Sampling(classifier.up))
+        if plot and overview.classes():
+            overview.draw(plot, Sampling(up))
     return faults
 
 
@@ -62,7 +70,7 @@ def fit_to_folders(classifier: FewShotClassifier, source: Source) -> list[ShapeF
     return examples
 
 
-def _query_files(path: Path, stack: contextlib.ExitStack) -> list[File]:
+def query_files(path: Path, stack: contextlib.ExitStack) -> list[File]:
     if not is_collection(path):
         return [File(str(path), str(path))]
     source = stack.enter_context(open_source(path))

@@ -53,6 +53,6 @@ def group(runs: list[Run]) -> list[Recipe]:
     titles = collections.Counter(recipe.title for recipe in recipes.values())
     for recipe in recipes.values():
         remarks = [recipe.runs[0].name] * (titles[recipe.title] > 1)
-        remarks += ["shortened"] * ("shortened" in recipe.runs[0].status)
+        remarks += recipe.runs[0].departures
         recipe.title += f" ({', '.join(remarks)})" if remarks else ""
     return list(recipes.values())

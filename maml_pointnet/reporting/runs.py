@@ -76,15 +76,15 @@ class Run:
         }
 
     @property
-    def status(self) -> str:
+    def departures(self) -> list[str]:
         changes = self.changes
         shorter = {name for name in changes.keys() & _BUDGET if changes[name][0] < changes[name][1]}
-        words = {
-            "unfinished": self.results is None,
-            "shortened": shorter,
-            "modified": changes.keys() - shorter - {"seed"},
-        }
-        return ", ".join(word for word, holds in words.items() if holds) or "full"
+        words = {"shortened": shorter, "modified": changes.keys() - shorter - {"seed"}}
+        return [word for word, holds in words.items() if holds]
+
+    @property
+    def status(self) -> str:
+        return ", ".join(["unfinished"] * (not self.results) + self.departures) or "full"
 
     @functools.cached_property
     def answers(self) -> dict[Question, Results]:

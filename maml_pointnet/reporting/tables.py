@@ -9,12 +9,12 @@ from maml_pointnet.reporting import published
 from maml_pointnet.reporting.recipes import Figure, Recipe
 from maml_pointnet.reporting.runs import KINDS, Run, data_name
 
-FACTS = ("run", "steps", "points", "episodes", "split", "data", "hardware")
+FACTS = ("run", "steps", "points", "episodes", "split", "data", "classes seen", "hardware")
 
 _TABLE_2 = {
     ("test", "random"): "",
     ("test", "disjoint"): "This is the paper's test. No shape is in two tasks.",
-    ("validation", "random"): "These episodes chose the checkpoints, so the figures lean high.",
+    ("validation", "random"): "Training picks its checkpoint on these classes.",
     ("validation", "disjoint"): "The paper validates on a single meta-batch.",
 }
 _PROTOCOLS = {"random": "random episodes", "disjoint": "disjoint tasks"}
@@ -83,7 +83,6 @@ def few_shot_tables(recipes: list[Recipe]) -> list[Table]:
             for name, row in published.TRANSFER[protocol].items()
         ]
         if ours := _columns(recipes, "transfer", protocol):
-            note = " ".join([note, _seen_in_training(recipes)]).strip()
             tables.append(Table(f"Table 1: transfer, {title}", note, "ways × shots", papers + ours))
     return tables
 
@@ -94,12 +93,12 @@ def supervised_tables(runs: list[Run]) -> list[Table]:
     for run in runs:
         if run.kind == "supervised" and run.answers:
             facts = _facts([Figure([run], [run.results or {"data": run.record["data"]}])])
-            facts |= {"episodes": "", "points": f"{run.points:,}"}
+            facts |= {"episodes": "", "classes seen": "", "points": f"{run.points:,}"}
             cells = {
                 f"{question.part} accuracy": _cell(Score(found["accuracy"], found["ci95"]), facts)
                 for question, found in run.answers.items()
             }
-            title = run.name + " (shortened)" * ("shortened" in run.status)
+            title = run.name + (f" ({', '.join(run.departures)})" if run.departures else "")
             if results := run.answers.get(Question(*run.cell)):
                 mean = Score(results["mean_class_accuracy"], None)
                 cells["mean class accuracy"] = _cell(mean, facts)
@@ -166,14 +165,11 @@ def _facts(figures: list[Figure]) -> dict[str, str]:
         "episodes": _range(found.get("episodes", 0) for found in answers),
         "split": _listed(run.config.split for run in runs),
         "data": _listed(data_name(found["data"]) for found in answers),
+        "classes seen": _listed(
+            name for found in answers for name in found.get("seen_classes", ())
+        ),
         "hardware": _listed(run.hardware for run in runs),
     }
-
-
-def _seen_in_training(recipes: list[Recipe]) -> str:
-    answers = [pair for recipe in recipes for run in recipe.runs for pair in run.answers.items()]
-    seen = {name for q, found in answers if q.part == "transfer" for name in found["seen_classes"]}
-    return f"Also training classes: {', '.join(sorted(seen))}." if seen else ""
 
 
 def _cell(score: Score, facts: dict[str, str]) -> Cell:

@@ -54,6 +54,7 @@ class Work(NamedTuple):
     run: Run
     step: int | None  # where training resumes; None if it is finished
     questions: list[suite.Question]
+    conflict: str | None = None  # why its folder cannot be used
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -95,7 +96,7 @@ class Plan:
         transfer = describe(self.transfer).crc32
         for run in self.runs:
             folder, config = RunFolder(self.workdir / run.name), run.config
-            step, questions = 0, suite.questions(config, transfer=True)
+            questions = suite.questions(config, transfer=True)
             try:
                 folder.check_compatible(config, describe(Path(config.data)).crc32)
                 if folder.finished_results(config.steps):
@@ -104,9 +105,9 @@ class Plan:
                         yield Work(run, None, questions)
                     continue
                 step = max((line["step"] for line in metrics_log.read(folder.metrics)), default=0)
-            except UserError:
-                pass  # training will say the same, and the other runs go on
-            yield Work(run, step, questions)
+                yield Work(run, step, questions)
+            except UserError as conflict:
+                yield Work(run, None, [], str(conflict))
 
     def _run(self, name: str, file: str, own: dict[str, Any]) -> Run:
         config = configs.shipped(file)
@@ -114,7 +115,15 @@ class Plan:
         settings = configs.flatten(config.to_dict())
         absent = {key for key in ("steps", "inner_steps", "pretrain.steps") if not settings[key]}
         changes = {key: value for key, value in self.overrides.items() if key not in absent}
-        changes = (_QUICK.get(Path(name).name, {}) if self.quick else {}) | changes | own
+        quick = _QUICK.get(Path(name).name, {}) if self.quick else {}
+        settings |= quick
+        # Other `steps` stretch a run's schedules, so that it still goes through all of them.
+        stretched = {
+            key: max(1, settings[key] * changes["steps"] // settings["steps"])
+            for key in ("pretrain.steps", "cycle.steps")
+            if settings[key] and "steps" in changes
+        }
+        changes = quick | stretched | changes | own
         config.update_from_flattened_dict(changes)
         configs.check(config)
         return Run(name, file, changes, configs.from_stored(config.to_dict()))  # which pickles

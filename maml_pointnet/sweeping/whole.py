@@ -19,8 +19,11 @@ def sweep(plan: Plan, sources: dict[str, str | None], only_plan: bool = False) -
         if not sources[name] and path.name != f"{name}.h5":
             raise UserError(f"{path} does not exist. Prepare it, or name its source with --{name}.")
     work = list(plan.remaining())
-    for name, path in missing.items():
-        print(f"First, prepare {path} from {sources[name] or 'a download'}.")
+    for name, path in paths.items():
+        if name in missing:
+            print(f"First, prepare {path} from {sources[name] or 'a download'}.")
+        elif sources[name]:
+            print(f"{path} is already prepared. Remove it to prepare it again from --{name}.")
     gpus = _show_plan(plan, work)
     if only_plan:
         return
@@ -33,8 +36,10 @@ def sweep(plan: Plan, sources: dict[str, str | None], only_plan: bool = False) -
             failures[str(path)] = f"it could not be prepared. Pass a copy as --{name}=PATH."
             if path == plan.data:
                 raise UserError(f"{path}: {failures[str(path)]}")
+    work = list(plan.remaining())
+    failures |= {item.run.name: item.conflict for item in work if item.conflict}
     try:
-        failures |= run_jobs([_job(plan, item) for item in plan.remaining()], gpus)
+        failures |= run_jobs([_job(plan, item) for item in work if not item.conflict], gpus)
     except KeyboardInterrupt:
         print("Stopped. The same command resumes the sweep.", file=sys.stderr)
         raise
@@ -50,6 +55,10 @@ def sweep(plan: Plan, sources: dict[str, str | None], only_plan: bool = False) -
 
 def _show_plan(plan: Plan, work: list[Work]) -> int:
     """Prints it, and returns how many GPUs there are."""
+    conflicts = {item.run.name: item.conflict for item in work if item.conflict}
+    for name, conflict in conflicts.items():
+        print(f"{name} cannot run: {conflict}")
+    work = [item for item in work if not item.conflict]
     print(f"{len(work)} of {len(plan.runs)} runs to do, in {plan.workdir}", flush=True)
     if not work:
         return 0
@@ -59,6 +68,7 @@ def _show_plan(plan: Plan, work: list[Work]) -> int:
     print(f"{'run':<20}{'steps':>9}{'points':>8}{'time left':>11}")
     for name, _, _, config in plan.runs:
         left = duration(seconds[name]) if name in seconds else "done"
+        left = "cannot run" if name in conflicts else left
         print(f"{name:<20}{config.steps:>9,}{config.num_points:>8,}{left:>11}")
     hardware = f"{timing.gpus} GPUs, each {timing.hardware}" if timing.gpus > 1 else timing.hardware
     print(f"In all, about {duration(timing.total())} on {hardware}.")

@@ -90,7 +90,7 @@ class RunFolder:
             for name in sorted(new.keys() - _FREE_TO_CHANGE)
             if old[name] != new[name]
         ]
-        if record["data"]["crc32"] != crc32:
+        if crc32 and record["data"]["crc32"] != crc32:
             changes.append(f"{config.data} is not the data that it was trained on")
         if changes:
             raise UserError(

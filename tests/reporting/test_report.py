@@ -74,7 +74,7 @@ def test_folds_are_averaged_and_other_recipes_are_kept_apart(copy, tmp_path):
     page, rows = report(tmp_path)
 
     found = ours(rows, "test")
-    mean = found["MAML (a0, shortened)", "3×2"]
+    mean = found["MAML (a0, shortened, modified)", "3×2"]
     assert (mean["value"], mean["ci95"], mean["split"]) == ("85.0", "2.5", "paper:0; paper:1")
     assert sorted(row["value"] for row in found.values()) == ["10.0", "50.0", "85.0"]
     assert {"85.0 ± 2.5", "87.3"} <= set(page.texts)
@@ -94,7 +94,7 @@ def test_only_the_papers_whole_budget_is_called_full(copy, tmp_path):
         "MAML (whole)": "full",
         "MAML (steps, shortened)": "shortened",
         "MAML (points, shortened)": "shortened",
-        "MAML (narrow)": "modified",
+        "MAML (narrow, modified)": "modified",
         "MAML (stopped)": "unfinished",
     }
 
