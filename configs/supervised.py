@@ -14,14 +14,15 @@ def get_config() -> ConfigDict:
     config.split = "official"
     config.backbone = "hybrid"
     config.num_points = 1024
-    config.model.dropout = 0.3
-    config.augment.update(heading=True, noise=0.01, stretch=0.2)
+    config.local.training_points = 384
+    config.model.dropout = 0.4
+    config.augment.update(heading=True, noise=0.005, stretch=0.08)
     config.supervised.update(class_weights=0.5, focus=1.0, smoothing=0.2)
 
-    config.steps = 6000
+    config.steps = 4000
     config.meta_batch = 2
     config.meta_lr = 6e-3
-    config.cycle.update(steps=3000, decay=0.5)
+    config.cycle.update(steps=2000, decay=0.5)
     config.weight_decay = 0.05
-    config.eval_every = config.checkpoint_every = 500
+    config.eval_every = config.checkpoint_every = 1000
     return config

@@ -14,7 +14,12 @@ from data_prep.errors import UserError
 # Settings on which no step depends. The data is known by its content, not by its path.
 BOOKKEEPING = ("data", "steps", "checkpoint_every", "log_every")
 
-_AT_LEAST = {"n_way": 2, "pretrain.batch": 2, "temperature": 0.01} | dict.fromkeys(
+_AT_LEAST = {
+    "n_way": 2,
+    "pretrain.batch": 2,
+    "supervised.batch": 2,
+    "temperature": 0.01,
+} | dict.fromkeys(
     (
         "k_shot",
         "n_query",
@@ -25,7 +30,6 @@ _AT_LEAST = {"n_way": 2, "pretrain.batch": 2, "temperature": 0.01} | dict.fromke
         "log_every",
         "evaluation.validation_episodes",
         "evaluation.test_episodes",
-        "supervised.batch",
         "scratch.steps",
         "local.hidden",
         "local.features",

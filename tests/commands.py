@@ -65,7 +65,7 @@ class Project:
             "PYTHONPATH": str(REPOSITORY),
             "XDG_CACHE_HOME": str(self.root / "cache"),
             "JAX_PLATFORMS": "cpu",
-            "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",  # tiny runs spend their time compiling
+            "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
             "JAX_NUM_CPU_DEVICES": str(devices),
         }
         config = [f"--config={config}.py"] if command in ("train", "demo") else []

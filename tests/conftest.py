@@ -11,6 +11,15 @@ settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=
 settings.load_profile("seeded")
 jax.config.update("jax_num_cpu_devices", 3)
 jax.config.update("jax_default_matmul_precision", "highest")
+# Tiny problems spend their time compiling. The `optimised` fixture compiles as users do.
+jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture
+def optimised():
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

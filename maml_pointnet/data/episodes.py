@@ -124,7 +124,8 @@ class Sampler:
 
     def shapes(self, members: Array, key: PRNGKeyArray) -> Int[Array, "way shapes"]:
         """Distinct shapes of distinct classes. The classes' random order shuffles the labels."""
-        class_key, member_key = jax.random.split(jax.random.split(key, 3)[0])
+        key, _, _ = jax.random.split(key, 3)  # `episode` gives the other two to the points
+        class_key, member_key = jax.random.split(key)
         members = members[_choose(class_key, members[:, 0] >= 0, self.n_way)]
         chosen = _choose(member_key, members >= 0, self.k_shot + self.n_query)
         return jnp.take_along_axis(members, chosen, axis=1)

@@ -65,12 +65,11 @@ def probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def confusion(true: np.ndarray, found: np.ndarray, classes: int) -> Int[np.ndarray, "true found"]:
-    return np.bincount((classes * true + found).ravel(), minlength=classes**2).reshape(classes, -1)
+    return np.bincount(classes * true + found, minlength=classes**2).reshape(classes, -1)
 
 
-def matthews(counts: Int[np.ndarray, "true found"]) -> float:
+def matthews(true: np.ndarray, found: np.ndarray, classes: int) -> float:
     """Gorodkin's correlation between the true and the found classes; 0 if either is constant."""
-    true, found = counts.sum(1).astype(float), counts.sum(0).astype(float)
-    total = true.sum()
-    spread = math.sqrt((total**2 - true @ true) * (total**2 - found @ found))
-    return float((total * counts.trace() - true @ found) / spread) if spread else 0.0
+    ours, theirs = (np.bincount(part, minlength=classes) / len(part) for part in (true, found))
+    spread = math.sqrt((1 - ours @ ours) * (1 - theirs @ theirs))
+    return float((np.mean(true == found) - ours @ theirs) / spread) if spread else 0.0

@@ -18,6 +18,7 @@ from maml_pointnet.training import devices
 
 Results = dict[str, Any]
 
+_MOST_CONFUSED_CLASSES = 300  # the matrix grows with their square
 _PROTOCOL_WORDS = {
     "random": "episodes",
     "disjoint": "disjoint tasks",
@@ -119,15 +120,18 @@ def summary(results: Results) -> str:
 def _by_class(trial: Trial, choices: np.ndarray, names: list[str]) -> Results:
     """`choices` is the class, among `names`, that each label of each episode stands for."""
     logits, labels = trial.answers
-    true, found = (np.take_along_axis(choices, part, 1) for part in (labels, logits.argmax(-1)))
-    counts = metrics.confusion(true, found, len(names))
-    each = {names[c]: counts[c, c] / counts[c].sum() for c in np.flatnonzero(counts.any(1))}
-    return {
+    true, found = (np.take_along_axis(choices, x, 1).ravel() for x in (labels, logits.argmax(-1)))
+    sizes, right = np.bincount(true), np.bincount(true, true == found)
+    each = {names[c]: float(right[c] / sizes[c]) for c in np.flatnonzero(sizes)}
+    figures: Results = {
         "mean_class_accuracy": float(np.mean(list(each.values()))),
-        "mcc": metrics.matthews(counts),
-        "class_accuracy": {name: float(value) for name, value in each.items()},
-        "confusion": {"classes": names, "counts": counts.tolist()},
+        "mcc": metrics.matthews(true, found, len(names)),
+        "class_accuracy": each,
     }
+    if len(names) <= _MOST_CONFUSED_CLASSES:
+        counts = metrics.confusion(true, found, len(names))
+        figures["confusion"] = {"classes": names, "counts": counts.tolist()}
+    return figures
 
 
 def _example(trial: Trial, data: Dataset) -> Results | None:

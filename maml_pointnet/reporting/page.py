@@ -18,7 +18,7 @@ from data_prep.errors import UserError
 from maml_pointnet.reporting import charts, gallery, recipes, scenes, table_files, tables
 from maml_pointnet.reporting.runs import KINDS, Run, find_runs
 
-_MOST_CONFUSED_CLASSES = 60
+_MOST_DRAWN_CLASSES = 60
 
 
 def write_report(root: Path, out: Path) -> list[Path]:
@@ -50,7 +50,7 @@ def write_report(root: Path, out: Path) -> list[Path]:
         task=task,
         critical=critical,
         view=gallery.VIEW.tolist(),
-        most_classes=_MOST_CONFUSED_CLASSES,
+        most_classes=_MOST_DRAWN_CLASSES,
     )
     texts = {
         out: page,

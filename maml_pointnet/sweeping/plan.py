@@ -29,8 +29,8 @@ _QUICK: dict[str, dict[str, Any]] = {
     "protonet": _SMALL | {"steps": 700, "pretrain.steps": 700, "eval_every": 350},
     "siamese": _SMALL | {"steps": 700, "cycle.steps": 700, "eval_every": 350},
     "scratch": _FEWER | {"scratch.steps": 30},
-    "supervised": {"steps": 800, "cycle.steps": 800, "eval_every": 400},
-    "supervised-shapenet": {"steps": 300, "cycle.steps": 300, "eval_every": 100},
+    "supervised": {"steps": 600, "cycle.steps": 600, "eval_every": 300},
+    "supervised-shapenet": {"steps": 200, "cycle.steps": 200, "eval_every": 100},
 }
 _OWN_SETTINGS = ("method", "n_way", "k_shot", "split")
 

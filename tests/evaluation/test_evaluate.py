@@ -29,10 +29,10 @@ def test_accuracies_agree_with_scikit_learn(project):
 
     found = Evaluator(NearestExtent(), sampler, mesh, 5).episodes({}, pool, 20).answers.accuracies()
 
-    expected = []
+    expected, draw = [], jax.jit(sampler.episode)
     for index in range(20):
         key = jax.random.fold_in(jax.random.key(5), index)
-        support, query = jax.device_get(jax.jit(sampler.episode)(pool, key))
+        support, query = jax.device_get(draw(pool, key))
         model = NearestCentroid().fit(support.inputs.points.max(1), support.labels)
         expected.append(model.score(query.inputs.points.max(1), query.labels))
     np.testing.assert_allclose(found, expected)

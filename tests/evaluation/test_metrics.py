@@ -23,8 +23,9 @@ def test_confusion_and_mcc_agree_with_scikit_learn(pairs):
     true, found = np.array(pairs).T
     counts = metrics.confusion(true, found, 5)
     np.testing.assert_array_equal(counts, confusion_matrix(true, found, labels=range(5)))
-    assert metrics.matthews(counts) == pytest.approx(matthews_corrcoef(true, found))
-    assert metrics.matthews(10**9 * counts) == pytest.approx(metrics.matthews(counts))
+    assert metrics.matthews(true, found, 5) == pytest.approx(
+        matthews_corrcoef(true, found), abs=1e-9
+    )
 
 
 @pytest.mark.parametrize("temperature", [0.3, 1, 4])

@@ -31,7 +31,9 @@ def meta_gradient(method, params, episode):
     ],
     ids=["paper", "two-steps", "no-step", "four-steps", "first-order"],
 )
-def test_meta_gradient_equals_a_dense_pointnets(module, steps, second_order):
+def test_meta_gradient_equals_a_dense_pointnets(module, steps, second_order, request):
+    if module == PointNet(3, orthogonality=1e-3):
+        request.getfixturevalue("optimised")
     network = learner.Network(module)
     params, episode = reference.awkward_params(network), reference.awkward_episode()
 
