@@ -1,4 +1,4 @@
-"""Meta-trains a model: python -m maml_pointnet.train --config=configs/n3k3.py
+"""Trains a model: python -m maml_pointnet.train --config=configs/n3k3.py
 
 Change any setting with --config.KEY=VALUE. The same command resumes a stopped run.
 """

@@ -1,1 +1,1 @@
-"""Few-shot methods as pure functions. They know no particular network."""
+"""MAML and its baselines, as pure functions. They know no particular network."""

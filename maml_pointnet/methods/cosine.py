@@ -1,14 +1,20 @@
 """Comparing features by their direction."""
 
+from typing import Any, TypeVar
+
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from maml_pointnet.methods.interface import Examples
 
+Vectors = TypeVar("Vectors", Array, np.ndarray)
 
-def unit(vectors: Float[Array, "... width"]) -> Float[Array, "... width"]:
-    return vectors / jnp.sqrt(jnp.square(vectors).sum(-1, keepdims=True) + 1e-12)
+
+def unit(vectors: Vectors) -> Vectors:
+    """Along the last axis. NumPy's arrays stay on the host."""
+    xp: Any = vectors.__array_namespace__()
+    return vectors / xp.sqrt(xp.square(vectors).sum(-1, keepdims=True) + 1e-12)
 
 
 def class_means(support: Examples, way: int) -> Float[Array, "way width"]:

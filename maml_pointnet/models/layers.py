@@ -14,6 +14,7 @@ from maml_pointnet.models.points import Points, output_moments, rectified_layer
 from maml_pointnet.models.pooling import critical_points, max_pool
 
 EPSILON = 1e-5
+_ENOUGH_CLOUDS = 6
 
 
 def class_layer(classes: int, features: Float[Array, "clouds features"]) -> Array:
@@ -22,6 +23,17 @@ def class_layer(classes: int, features: Float[Array, "clouds features"]) -> Arra
         return features
     # From zero, the first inner step turns this layer into a comparison with class means.
     return nn.Dense(classes, kernel_init=nn.initializers.zeros, name="logits")(features)
+
+
+def cloud_moments(z: Float[Array, "clouds features"]) -> tuple[Array, Array]:
+    """Each feature's mean and variance, with the variance of few clouds drawn to the layer's mean.
+
+    Among three clouds some features hardly vary, by chance, and dividing by that blows queries up.
+    """
+    variance = z.var(0)
+    if len(z) < _ENOUGH_CLOUDS:
+        variance += (_ENOUGH_CLOUDS - len(z)) / (_ENOUGH_CLOUDS - 1) * (variance.mean() - variance)
+    return z.mean(0), variance
 
 
 def pooled(module: nn.Module, x: Array, mask: Array, kernel: Array) -> Array:
@@ -78,5 +90,5 @@ class CloudLayer(_NormalisedLayer):
     @nn.compact
     def __call__(self, x: Float[Array, "clouds inputs"]) -> Float[Array, "clouds features"]:
         z = x @ self.weights(x.shape[-1]).T
-        gain, shift = self.normalisation(lambda: (z.mean(0), z.var(0)))
+        gain, shift = self.normalisation(lambda: cloud_moments(z))
         return nn.relu(z * gain + shift)

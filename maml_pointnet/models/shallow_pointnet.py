@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from maml_pointnet.models.layers import EPSILON, class_layer, pooled
+from maml_pointnet.models.layers import EPSILON, class_layer, cloud_moments, pooled
 
 
 class ShallowPointNet(nn.Module):
@@ -26,5 +26,5 @@ class ShallowPointNet(nn.Module):
         x = nn.relu(nn.Dense(self.hidden, kernel_init=nn.initializers.he_normal())(points))
         init = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
         x = pooled(self, x, mask, self.param("pooled", init, (self.features, self.hidden)))
-        mean, variance = self.variable("statistics", "moments", lambda: (x.mean(0), x.var(0))).value
+        mean, variance = self.variable("statistics", "moments", lambda: cloud_moments(x)).value
         return class_layer(self.classes, (x - mean) / jnp.sqrt(variance + EPSILON)), 0.0

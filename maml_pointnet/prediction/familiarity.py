@@ -8,6 +8,8 @@ take any rank, whatever the objects are, while a stranger sinks below them all.
 import numpy as np
 from jaxtyping import Float, Int
 
+from maml_pointnet.methods.cosine import unit
+
 # Two samplings of one surface are less alike than this; one scan in two formats is more.
 _COPY_COSINE = 0.999
 
@@ -30,9 +32,9 @@ class Familiarity:
     ) -> None:
         sums = np.zeros((labels.max() + 1, features.shape[1]), features.dtype)
         np.add.at(sums, labels, features)
-        self._means = _unit(sums)
+        self._means = unit(sums)
         similarities = features @ self._means.T
-        others = _unit(sums[labels] - features)
+        others = unit(sums[labels] - features)
         similarities[np.arange(len(labels)), labels] = (features * others).sum(1)
         has_others = np.bincount(labels)[labels] > 1
         self._references = np.sort(similarities.max(1)[has_others])
@@ -43,7 +45,3 @@ class Familiarity:
             return np.nan
         rank = np.searchsorted(self._references, (self._means @ features).max())
         return float(rank / len(self._references))
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12)

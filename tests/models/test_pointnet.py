@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from maml_pointnet.data.episodes import Clouds
 from maml_pointnet.learner import Network
 from maml_pointnet.methods.maml import Maml
+from maml_pointnet.models.layers import CloudLayer
 from maml_pointnet.models.pointnet import PointNet, orthogonality_penalty
 from tests import reference
 
@@ -46,6 +47,18 @@ def test_other_queries_change_no_prediction(seed, index):
     np.testing.assert_allclose(
         logits(support, alone)[0], logits(support, query.inputs)[index], rtol=1e-7, atol=1e-9
     )
+
+
+def test_one_shot_statistics_do_not_blow_a_query_up():
+    layer, rng = CloudLayer(512), np.random.default_rng(0)
+    support, queries = rng.normal(size=(3, 64)), rng.normal(size=(50, 64))
+    variables = layer.init(jax.random.key(0), support)
+    variance = (support @ np.asarray(variables["params"]["kernel"]).T).var(0)
+
+    _, found = variables["statistics"]["moments"]
+
+    np.testing.assert_allclose(found, 0.4 * variance + 0.6 * variance.mean(), rtol=1e-4)
+    assert layer.apply(variables, queries).max() < 10
 
 
 def test_default_widths_are_pointnets():

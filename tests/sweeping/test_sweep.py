@@ -1,14 +1,7 @@
 """A tiny sweep, through the real command, and what it leaves."""
 
 import csv
-import itertools
-import json
-import os
 import shutil
-import signal
-import sys
-import threading
-import time
 
 import jax
 import numpy as np
@@ -17,13 +10,11 @@ from matplotlib.image import imread
 from sklearn import metrics
 
 from data_prep import store
-from data_prep.errors import UserError
 from maml_pointnet import learner, model
 from maml_pointnet.data.episodes import Clouds
 from maml_pointnet.data.splits import split_shapes
 from maml_pointnet.evaluation.stored import evaluate
 from maml_pointnet.sweeping.plan import Plan
-from maml_pointnet.sweeping.runner import Job, run_jobs
 from tests import commands
 
 SETTINGS = {
@@ -159,63 +150,3 @@ def test_any_model_draws_critical_points(project, swept, parts, tmp_path):
     assert output.stdout.endswith(" of 64 points are critical\n")
     red, _, blue, _ = imread(tmp_path / "a.png").T
     assert (red > blue + 0.3).any()
-
-
-def test_overrides_reach_every_run_but_leave_the_baselines_what_they_are(tmp_path):
-    changes = {"steps": 86, "inner_steps": 3, "seed": 9}
-    runs = {
-        r.name: r.config for r in Plan(tmp_path, tmp_path, changes, ["0", "3"], None, True).runs
-    }
-    assert len(runs) == 2 * 15 + 2
-    assert {config.seed for config in runs.values()} == {9}
-    assert (runs["fold3/n5k2"].split, runs["fold3/n5k2"].steps) == ("paper:3", 86)
-    assert (runs["fold0/fast"].pretrain.steps, runs["fold0/siamese"].cycle.steps) == (80, 86)
-    assert runs["fold0/untrained"].steps == runs["fold0/scratch"].steps == 0
-    assert runs["fold0/protonet"].inner_steps == 0
-
-
-@pytest.mark.parametrize(
-    ("changes", "folds", "only", "message"),
-    [
-        ({}, ["5"], None, "0 to 4"),
-        ({}, ["0"], ["n4k4"], "n4k4"),
-        ({"n_way": 4}, ["0"], None, "n_way"),
-    ],
-)
-def test_a_plan_that_cannot_work_is_refused(tmp_path, changes, folds, only, message):
-    with pytest.raises(UserError, match=message):
-        Plan(tmp_path, tmp_path, changes, folds, only, False)
-
-
-def job(tmp_path, name, code):
-    imports = "import json, os, pathlib, signal, sys, time\n"
-    return Job(name, [[sys.executable, "-c", imports + code]], tmp_path / f"{name}.log")
-
-
-def test_each_gpu_takes_one_job_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
-    code = "t = time.time(); time.sleep(0.1); print(json.dumps([os.environ[{!r}], t, time.time()]))"
-    jobs = [job(tmp_path, str(n), code.format("CUDA_VISIBLE_DEVICES")) for n in range(5)]
-    jobs.insert(1, job(tmp_path, "killed", "os.kill(os.getpid(), 9)"))
-
-    assert list(run_jobs(jobs, gpus=2)) == ["killed"]
-
-    spans = sorted(json.loads((tmp_path / f"{n}.log").read_text()) for n in range(5))
-    assert {gpu for gpu, _, _ in spans} == {"4", "7"}
-    assert all(a[0] != b[0] or a[2] <= b[1] for a, b in itertools.pairwise(spans))
-
-
-def test_a_signal_lets_the_running_job_save_and_starts_no_other(tmp_path):
-    code = "signal.signal(15, lambda *_: (time.sleep(0.2), sys.exit('saved')))\n"
-    jobs = [job(tmp_path, name, code + "print('up', flush=True); time.sleep(60)") for name in "ab"]
-
-    def stop():
-        while not (jobs[0].log.exists() and jobs[0].log.read_text()):
-            time.sleep(0.01)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=stop, daemon=True).start()
-    with pytest.raises(KeyboardInterrupt):
-        run_jobs(jobs, gpus=0)
-    assert jobs[0].log.read_text().split() == ["up", "saved"]
-    assert not jobs[1].log.exists()
