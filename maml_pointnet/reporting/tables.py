@@ -94,12 +94,10 @@ def supervised_tables(runs: list[Run]) -> list[Table]:
         if run.kind == "supervised" and run.answers:
             facts = _facts([Figure([run], [run.results or {"data": run.record["data"]}])])
             facts |= {"episodes": "", "classes seen": "", "points": f"{run.points:,}"}
-            cells = {
-                f"{question.part} accuracy": _cell(Score(found["accuracy"], found["ci95"]), facts)
-                for question, found in run.answers.items()
-            }
+            cells = {}
             title = run.name + (f" ({', '.join(run.departures)})" if run.departures else "")
             if results := run.answers.get(Question(*run.cell)):
+                cells["test accuracy"] = _cell(Score(results["accuracy"], results["ci95"]), facts)
                 mean = Score(results["mean_class_accuracy"], None)
                 cells["mean class accuracy"] = _cell(mean, facts)
                 cells["MCC"] = Cell(f"{results['mcc']:.3f}", "", facts)
@@ -108,6 +106,8 @@ def supervised_tables(runs: list[Run]) -> list[Table]:
                 }
                 column = Column("test accuracy", each, {})
                 by_class.append(Table(f"Accuracy by class: {title}", "", "class", [column]))
+            if found := run.answers.get(Question(*run.cell, "validation")):
+                cells["validation accuracy"] = _cell(Score(found["accuracy"], found["ci95"]), facts)
             columns.append(Column(title, cells, facts))
     others = [
         _published(name, {"test accuracy": accuracy}, data=data)
