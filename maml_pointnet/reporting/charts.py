@@ -54,7 +54,7 @@ def against_shots(recipes: list[Recipe]) -> Figure | None:
         if paper := {k: value for (n, k), value in published.MAML["test"].items() if n == way}:
             axes.plot(list(paper), list(paper.values()), "k:x", label="the paper (ModelNet40)")
         for index, curve in curves.items():
-            _scores(axes, curve, f"C{index}", recipes[index].title)
+            _scores(axes, curve, f"C{index}", _label(recipes[index]))
         axes.set(title=f"{way}-way", xlabel="shots")
     return _finished(figure)
 
@@ -72,9 +72,13 @@ def against_inner_steps(recipes: list[Recipe]) -> Figure | None:
     for (index, way, shot), curve in curves.items():
         recipe = recipes[index]
         trained = f"{way}×{shot}, trained with {recipe.runs[0].config.inner_steps}"
-        _scores(axes, curve, f"C{index}", f"{recipe.title}\n{trained}")
+        _scores(axes, curve, f"C{index}", f"{_label(recipe)}\n{trained}")
     axes.set(xlabel="inner steps")
     return _finished(figure)
+
+
+def _label(recipe: Recipe) -> str:
+    return recipe.title + ", on synthetic shapes" * recipe.runs[0].record["data"]["synthetic"]
 
 
 def _scores(axes: Axes, scores: dict[int, Score], colour: str, label: str) -> None:
