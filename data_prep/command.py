@@ -34,7 +34,9 @@ def run(
     for flag in FLAGS.get_flags_for_module(__name__):
         FLAGS.register_key_flag_for_module(sys.argv[0], flag)  # lists it under --help
 
-    def main() -> None:
+    def main(*arguments: str) -> None:
+        if arguments:
+            raise UserError(f"unexpected argument {arguments[0]!r}. Pass it as --source=PATH.")
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
         out = Path(FLAGS.out).expanduser()
         if download and FLAGS.source is None:

@@ -121,7 +121,7 @@ def test_interruption_leaves_nothing(work, stop, workers):
 
 @pytest.mark.parametrize(
     ("argument", "cause"),
-    [("--source=absent", "no such folder"), ("--out=set/hut", "is a folder"), ("set", "--name=")],
+    [("--source=absent", "no such folder"), ("--out=set/hut", "is a folder"), ("set", "--source=")],
 )
 def test_mistaken_argument(work, argument, cause):
     result = run(work, *FOLDER, argument)
