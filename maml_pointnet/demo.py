@@ -34,7 +34,7 @@ def main() -> None:
     title = f"{config.n_way}-way {config.k_shot}-shot MAML on {shapes}"
     print(f"{title}: {after['episodes']} episodes of {len(after['classes'])} held-out classes")
     for moment, results in (("before", before), ("after", after)):
-        print(f"accuracy {moment} meta-training: {Score(results['accuracy'], results['ci95'])}")
+        print(f"accuracy {moment} meta-training: {Score.read(results)}")
     print(f"report: {page}")
 
 

@@ -1,8 +1,8 @@
 """Figures from a model's answers."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -20,6 +20,10 @@ class Score(NamedTuple):
         count = len(accuracies)
         ci95 = 1.96 * float(accuracies.std(ddof=1)) / math.sqrt(count) if count > 1 else None
         return cls(float(accuracies.mean()), ci95)
+
+    @classmethod
+    def read(cls, results: Mapping[str, Any]) -> "Score":
+        return cls(results["accuracy"], results["ci95"])
 
     @classmethod
     def mean(cls, folds: Sequence["Score"]) -> "Score":

@@ -95,7 +95,7 @@ def summary(results: Results) -> str:
         model,
         f"data: {data['path']}" + "".join(text for text, holds in remarks.items() if holds),
     ]
-    accuracy = f"accuracy: {Score(results['accuracy'], results['ci95'])} "
+    accuracy = f"accuracy: {Score.read(results)} "
     protocol = results.get("protocol", "random")
     if protocol == "classes":
         each = ", ".join(f"{name} {value:.1%}" for name, value in results["class_accuracy"].items())

@@ -105,7 +105,7 @@ def complete(workdir: Path, transfer: Path | None, more: tuple[Question, ...] = 
         try:
             settings = question.settings(config)
             results = examiner.measure(data, question.part, question.protocol, **settings)
-            progress.say(f"{question.name}: {Score(results['accuracy'], results['ci95'])}")
+            progress.say(f"{question.name}: {Score.read(results)}")
         except TooFewShapes as reason:
             progress.say(f"{question.name} is left out: {reason}")
             step, identity = examiner.model.step, examiner.identity(data)

@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -43,9 +43,14 @@ def draw(rows: list[tuple[str, list[Tile | None]]], title: str, path: Path) -> N
         for axes, tile in zip(line, tiles, strict=False):
             if tile:
                 _draw_tile(axes, tile)
-    with atomic.replacing(path) as stream, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box
-        figure.savefig(stream, format=path.suffix[1:].lower() or "png", dpi=100)
+    with atomic.replacing(path) as stream:
+        save(figure, stream, path.suffix[1:].lower() or "png")
+
+
+def save(figure: Figure, stream: BinaryIO, kind: str) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # in a bitmap it is drawn as a box
+        figure.savefig(stream, format=kind, dpi=100)
 
 
 def _draw_tile(axes: Axes, tile: Tile) -> None:

@@ -4,7 +4,6 @@ import base64
 import contextlib
 import io
 import sys
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -104,9 +103,8 @@ def _template() -> jinja2.Template:
 def _picture(figure: Figure) -> str:
     stream = io.BytesIO()
     # As text, labels are drawn by the browser, which has fonts for every script.
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(stream, format="svg")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        gallery.save(figure, stream, "svg")
     return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
 
 

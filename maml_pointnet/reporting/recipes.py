@@ -18,7 +18,7 @@ class Figure(NamedTuple):
 
     @property
     def score(self) -> Score:
-        return Score.mean([Score(found["accuracy"], found["ci95"]) for found in self.answers])
+        return Score.mean([Score.read(found) for found in self.answers])
 
 
 @dataclasses.dataclass

@@ -27,7 +27,15 @@ KINDS = {
     "supervised": "supervised",
 }
 # They choose the data and the measurements, and leave the recipe as it is.
-_NOT_RECIPE = ("data", "split", "evaluation.", "eval_every", "checkpoint_every", "log_every")
+_NOT_RECIPE = (
+    "data",
+    "split",
+    "evaluation.",
+    "eval_every",
+    "checkpoint_every",
+    "log_every",
+    "task_chunk",
+)
 _BUDGET = ("steps", "num_points", "pretrain.steps", "cycle.steps", "scratch.steps")
 
 
@@ -72,7 +80,7 @@ class Run:
         return {
             name: (value, theirs[name])
             for name, value in ours.items()
-            if value != theirs[name] and not name.startswith((*_NOT_RECIPE, "task_chunk"))
+            if value != theirs[name] and not name.startswith(_NOT_RECIPE)
         }
 
     @property

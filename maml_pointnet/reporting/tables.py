@@ -67,7 +67,6 @@ class Table(NamedTuple):
 
 
 def few_shot_tables(recipes: list[Recipe]) -> list[Table]:
-    recipes = [recipe for recipe in recipes if recipe.runs[0].kind != "supervised"]
     tables = []
     for (part, protocol), note in _TABLE_2.items():
         figures = _by_task(published.MAML[part])
@@ -97,7 +96,7 @@ def supervised_tables(runs: list[Run]) -> list[Table]:
             cells = {}
             title = run.name + (f" ({', '.join(run.departures)})" if run.departures else "")
             if results := run.answers.get(Question(*run.cell)):
-                cells["test accuracy"] = _cell(Score(results["accuracy"], results["ci95"]), facts)
+                cells["test accuracy"] = _cell(Score.read(results), facts)
                 mean = Score(results["mean_class_accuracy"], None)
                 cells["mean class accuracy"] = _cell(mean, facts)
                 cells["MCC"] = Cell(f"{results['mcc']:.3f}", "", facts)
@@ -107,7 +106,7 @@ def supervised_tables(runs: list[Run]) -> list[Table]:
                 column = Column("test accuracy", each, {})
                 by_class.append(Table(f"Accuracy by class: {title}", "", "class", [column]))
             if found := run.answers.get(Question(*run.cell, "validation")):
-                cells["validation accuracy"] = _cell(Score(found["accuracy"], found["ci95"]), facts)
+                cells["validation accuracy"] = _cell(Score.read(found), facts)
             columns.append(Column(title, cells, facts))
     others = [
         _published(name, {"test accuracy": accuracy}, data=data)
