@@ -1,0 +1,89 @@
+"""Files that release 2caced8 wrote open whole, and give the answers that it gave.
+
+format1.tar.xz holds a data set of 60 synthetic shapes, a small run of each shipped method, an
+exported model and two saved classifiers. answers.json is what that release made of them. Never
+write either again with later code.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from data_prep import store
+from maml_pointnet import FewShotClassifier
+from maml_pointnet.data.corpus import checksum
+from maml_pointnet.evaluation.stored import evaluate
+from maml_pointnet.reporting.runs import find_runs
+from tests.commands import metrics, results
+
+HERE = Path(__file__).parent
+ANSWERS = json.loads((HERE / "answers.json").read_text())
+RUNS = [name for name in ANSWERS["models"] if name.startswith("runs/")]
+
+
+@pytest.fixture(autouse=True)
+def released(tmp_path, monkeypatch):
+    with tarfile.open(HERE / "format1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def shapes(part):
+    data = store.load("shapes.h5")
+    rows = ANSWERS[part]
+    return list(data.points[rows, :96]), [data.class_names[label] for label in data.label[rows]]
+
+
+def assert_answers(classifier, expected):
+    queries, _ = shapes("queries")
+    if classifier.up == "y":
+        queries = [cloud[:, [0, 2, 1]] * [1, 1, -1] for cloud in queries]
+    assert classifier.predict(queries).tolist() == expected["labels"]
+    np.testing.assert_allclose(classifier.embed(queries)[:, :8], expected["features"], atol=1e-3)
+    chances = classifier.predict_proba(queries)
+    np.testing.assert_allclose(chances, expected["probabilities"], atol=2e-3)
+
+
+def test_the_data_set_is_the_one_that_its_runs_recorded():
+    data = store.load("shapes.h5", trim=True)
+    assert (data.points.shape, len(data.class_names), data.synthetic) == ((60, 96, 3), 15, True)
+    assert checksum(data) == results(Path("runs/fast"))["data"]["crc32"]
+
+
+@pytest.mark.parametrize("name", ANSWERS["models"])
+def test_a_model_gives_its_answers(name):
+    classifier = FewShotClassifier(None if name == "bundled" else name).fit(*shapes("support"))
+    assert_answers(classifier, ANSWERS["models"][name])
+
+
+@pytest.mark.parametrize("name", ANSWERS["classifiers"])
+def test_a_saved_classifier_gives_its_answers(name):
+    assert_answers(FewShotClassifier.load(name), ANSWERS["classifiers"][name])
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_repeats_its_test(name):
+    assert evaluate(Path(name))["confusion"] == results(Path(name))["confusion"]
+
+
+def test_the_report_reads_every_run():
+    runs, faults = find_runs(Path("runs"))
+    assert not faults
+    assert sorted(f"runs/{run.kind}" for run in runs if run.answers) == sorted(RUNS)
+
+
+@pytest.mark.parametrize("name", ["n3k3", "fast"])
+def test_a_run_trains_on(name, project, tmp_path):
+    workdir = tmp_path / "runs" / name
+    before = metrics(workdir)
+    (tmp_path / "stored.py").write_text(
+        "from pathlib import Path\nfrom maml_pointnet.config import from_json\n"
+        f"def get_config(): return from_json(Path({str(workdir / 'config.json')!r}).read_text())"
+    )
+    flags = f"--workdir={workdir}", f"--config.data={tmp_path / 'shapes.h5'}", "--config.steps=40"
+    project.train(*flags, config=tmp_path / "stored")
+    assert metrics(workdir)[: len(before)] == before
+    assert results(workdir)["steps"] == 40
