@@ -12,20 +12,53 @@ usage: ./run.sh             every experiment of the paper and the tutorial, and 
        ./run.sh benchmark   time this project beside PyTorch (docs/speed.md)
        ./run.sh gpu         the checks and the benchmark, stopped within eight minutes
        ./run.sh install     only set up .venv
-Further arguments go to the job. Set PYTHON to choose the Python that makes .venv.
+Further arguments go to the job. .venv gets the Python that .python-version names, found on this
+machine or downloaded with uv. Set PYTHON to name a particular copy.
 END
   exit 2
 }
 
+version=$(tr -d '[:space:]' <.python-version)
+
+is_wanted() {
+  "$1" -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != sys.argv[1])' "$version" 2>/dev/null
+}
+
+# Prints the path of a Python that uv has or downloads. Without uv, any Python can install that.
+python_from_uv() (
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch" || exit # away from .python-version, which stops pyenv's python3 if it is missing
+  if ! command -v uv >/dev/null; then
+    python3 -m venv tools >&2 && tools/bin/python -m pip install --quiet uv >&2 || exit
+    PATH=$scratch/tools/bin:$PATH
+  fi
+  uv python find --system "$version" ||
+    { uv python install --no-bin "$version" >&2 && uv python find --system "$version"; }
+)
+
+find_python() {
+  local python
+  if [ -n "${PYTHON:-}" ]; then
+    is_wanted "$PYTHON" && echo "$PYTHON" && return
+    echo "error: PYTHON=$PYTHON is not Python $version. Unset it, or name one that is." >&2
+    return 1
+  fi
+  for python in "python$version" python3 python; do
+    is_wanted "$python" && echo "$python" && return
+  done
+  python=$(python_from_uv 2>/dev/null) && is_wanted "$python" && echo "$python" && return
+  echo "error: this needs Python $version, and uv could not get it. Install it, or name it in PYTHON." >&2
+  return 1
+}
+
 # Installs the package with the named extra, unless this setup.cfg has been installed with it.
 install() {
-  local extra=${1:-} python=${PYTHON:-python3}
-  if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
-    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-      echo "error: this needs Python 3.11 or later. Name one, as in PYTHON=python3.12 ./run.sh" >&2
-      exit 1
-    fi
-    "$python" -m venv .venv
+  local extra=${1:-} python
+  if ! is_wanted .venv/bin/python || ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
+    python=$(find_python)
+    echo "Making .venv with Python $version" >&2
+    "$python" -m venv --clear .venv
   fi
   local stamp=.venv/installed${extra:+-$extra}.cfg
   if ! cmp -s setup.cfg "$stamp"; then

@@ -171,7 +171,7 @@ def bundled() -> None:
 
 def _familiarities(subject: Subject, way: int, shot: int) -> tuple[np.ndarray, np.ndarray]:
     """Of queries from the support set's classes and from one other class, in 600 episodes."""
-    features, members = devices.copy_to_host(subject.pool)[:2]
+    features, members = map(np.asarray, devices.copy_to_host(subject.pool)[:2])
     classes = [row[row >= 0] for row in members if row[0] >= 0]
     rng, found = np.random.default_rng(0), []
     for _ in range(600):

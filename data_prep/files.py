@@ -8,12 +8,10 @@ import io
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from data_prep.errors import UserError
 from data_prep.readers import lines
-
-Parsed = TypeVar("Parsed")
 
 MAX_BYTES = 4 << 30
 
@@ -46,7 +44,7 @@ class File:
                 _check_size(archive.getinfo(self.member).file_size, allow_empty)
                 yield io.BytesIO(archive.read(self.member))
 
-    def parse_text(self, parse: Callable[[str], Parsed]) -> Parsed:
+    def parse_text[Parsed](self, parse: Callable[[str], Parsed]) -> Parsed:
         """Applies `parse` to the whole of a small text file, such as a list of names."""
         with self.open(allow_empty=True) as stream, lines.decode(stream) as text:
             return parse(text.read())

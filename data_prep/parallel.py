@@ -5,31 +5,29 @@ standard pools share one pipe, and hang for ever if a worker is killed in the mi
 """
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import signal
 from collections.abc import Callable, Generator, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from data_prep.errors import UserError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_BATCH = 16
 _BATCHES_AHEAD = 8  # for each worker, how far the work may run ahead of the oldest batch
 
 
 def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
+    if hasattr(os, "sched_getaffinity"):  # Python 3.12 has no os.process_cpu_count
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
-def ordered_map(
+def ordered_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Like `map`. With several workers, call it from the main thread."""
     workers = min(workers, len(items))
     if workers <= 1:
@@ -37,7 +35,7 @@ def ordered_map(
         return
     window = workers * _BATCHES_AHEAD
     size = max(1, min(_MAX_BATCH, len(items) // window))
-    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    batches = list(itertools.batched(items, size))
     busy: dict[Connection, int] = {}
     done: dict[int, list[Result]] = {}
     sent = finished = 0

@@ -1,6 +1,6 @@
 """Comparing features by their direction."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,10 +8,8 @@ from jaxtyping import Array, Float
 
 from maml_pointnet.methods.interface import Examples
 
-Vectors = TypeVar("Vectors", Array, np.ndarray)
 
-
-def unit(vectors: Vectors) -> Vectors:
+def unit[Vectors: (Array, np.ndarray)](vectors: Vectors) -> Vectors:
     """Along the last axis. NumPy's arrays stay on the host."""
     xp: Any = vectors.__array_namespace__()
     return vectors / xp.sqrt(xp.square(vectors).sum(-1, keepdims=True) + 1e-12)

@@ -6,7 +6,7 @@ import platform
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,6 @@ from jaxtyping import Array
 from data_prep.parallel import available_cores
 
 AXIS = "tasks"
-Tree = TypeVar("Tree")
 
 # About 4 GB of activations in a second-order step.
 _ACCELERATOR_POINTS = 250_000
@@ -121,7 +120,7 @@ def steps_at_once(mesh: Mesh) -> int:
     return 1 if is_cpu(mesh) else _ACCELERATOR_STEPS
 
 
-def fetch_late(results: Iterable[Tree], mesh: Mesh) -> Iterator[Tree]:
+def fetch_late[Tree](results: Iterable[Tree], mesh: Mesh) -> Iterator[Tree]:
     """Each result on the host, fetched once the next is queued so that the device never waits."""
     # On a CPU, queued work would only compete with the host and put off an answer to Ctrl-C.
     ahead = 0 if is_cpu(mesh) else 1
@@ -133,6 +132,6 @@ def fetch_late(results: Iterable[Tree], mesh: Mesh) -> Iterator[Tree]:
     yield from map(jax.device_get, queue)
 
 
-def copy_to_host(tree: Tree) -> Tree:
+def copy_to_host[Tree](tree: Tree) -> Tree:
     """A copy that outlives the next step, which overwrites the devices' arrays."""
     return jax.tree.map(lambda value: np.array(value.addressable_data(0)), tree)

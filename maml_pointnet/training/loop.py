@@ -98,7 +98,7 @@ class Loop:
 
     def _finish_step(self, report: Report, seconds: float) -> None:
         journal = self._journal
-        if not np.isfinite(report).all():
+        if not np.isfinite(np.array(report)).all():
             raise UserError(
                 f"the loss or its gradient is not finite at step {journal.step + 1}. The last good "
                 "checkpoint is intact. Lower inner_lr or meta_lr, and choose another --workdir."

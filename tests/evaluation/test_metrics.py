@@ -38,7 +38,7 @@ def test_the_best_temperature_undoes_a_known_scale(temperature):
 def test_calibration_error_agrees_with_scikit_learn():
     confidence = softmax(CALIBRATED / 3, axis=-1).max(-1).ravel()
     right = (CALIBRATED.argmax(-1) == LABELS).ravel()
-    accuracy, mean_confidence = calibration_curve(right, confidence, n_bins=15)
+    accuracy, mean_confidence = calibration_curve(right, confidence, n_bins=15, strategy="uniform")
     counts = np.histogram(confidence, 15, (0, 1))[0]
     expected = np.average(abs(accuracy - mean_confidence), weights=counts[counts > 0])
     assert answers(CALIBRATED).calibration_error(3) == pytest.approx(expected)
