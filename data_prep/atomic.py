@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -12,15 +14,16 @@ from data_prep.errors import UserError
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A stream that becomes `path` once it is complete and on the disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    target = path.resolve()  # a link keeps pointing at the new file
+    partial = target.with_name(f".{target.name}.{secrets.randbits(64)}.partial")
     try:
         with explained(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("w+b") as stream:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("x+b") as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            partial.replace(path)
+            partial.replace(target)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
@@ -38,7 +41,8 @@ def explained(path: Path) -> Iterator[None]:
         ) from error
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Deletes what killed writers left. No other process may be writing in `folder`."""
-    for partial in folder.glob(".*.partial"):
-        partial.unlink()
+def remove_leftovers(path: Path) -> None:
+    """Deletes what killed writers of `path` left. No other process may be writing it."""
+    for partial in path.parent.glob(".*.partial"):
+        if re.fullmatch(rf"\.{re.escape(path.name)}\.\d+\.partial", partial.name):
+            partial.unlink()

@@ -3,11 +3,11 @@
 import os
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from data_prep import readers
 from data_prep.files import File, blame
-from data_prep.readers import geometry
+from data_prep.readers import arrays
+from data_prep.readers.geometry import Context
 from data_prep.sampling import Sampling, sample
 
 _DEFAULT = Sampling()
@@ -20,13 +20,17 @@ def from_file(file: File | str | os.PathLike[str], sampling: Sampling = _DEFAULT
     """
     if not isinstance(file, File):
         file = File(os.fspath(file), os.fspath(file))
+    context = Context(file.shown, sampling.columns, file.beside)
     with file.open() as stream:
-        return sample(readers.read(stream, file.suffix), sampling)
+        return sample(readers.read(stream, file.suffix, context), sampling)
 
 
 def from_array(
-    points: ArrayLike, sampling: Sampling = _DEFAULT, name: str = "the cloud"
+    points: object, sampling: Sampling = _DEFAULT, name: str = "the cloud"
 ) -> np.ndarray:
-    """What `from_file` gives for a file of these points, [n, 3] or wider. Errors say `name`."""
+    """What `from_file` gives for an array, or for another library's cloud or mesh.
+
+    Errors say `name`.
+    """
     with blame(name):
-        return sample(geometry.cloud(points), sampling)
+        return sample(arrays.from_object(points, sampling.columns), sampling)

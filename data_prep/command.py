@@ -1,16 +1,16 @@
 """The flags and the steps that the three preparation commands share."""
 
 import signal
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 from absl import flags
 
-from data_prep import parallel, pipeline, sampling
+from data_prep import parallel, pipeline, sampling, store
 from data_prep.download import Download
 from data_prep.errors import UserError, run_command
+from data_prep.flag_help import COLUMNS_HELP, list_under_help
 from data_prep.sources import Source, open_source
 
 FLAGS = flags.FLAGS
@@ -29,22 +29,20 @@ def run(
     flags.DEFINE_string("out", default_out, "The HDF5 file to write.", required=not default_out)
     flags.DEFINE_enum("sampling", "area", sampling.METHODS, "How a mesh becomes points.")
     flags.DEFINE_integer("seed", 0, "Seeds the choice of points.", 0, 2**63 - 1)
+    flags.DEFINE_string("columns", None, COLUMNS_HELP)
     flags.DEFINE_integer("workers", parallel.available_cores(), "Processes that read.", 1)
     flags.DEFINE_bool("skip_bad", False, "Leave bad files out, instead of stopping.")
-    for flag in FLAGS.get_flags_for_module(__name__):
-        FLAGS.register_key_flag_for_module(sys.argv[0], flag)  # lists it under --help
+    list_under_help(__name__)
 
     def main(*arguments: str) -> None:
         if arguments:
             raise UserError(f"unexpected argument {arguments[0]!r}. Pass it as --source=PATH.")
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
-        out = Path(FLAGS.out).expanduser()
+        out = store.KIND.check(FLAGS.out, [FLAGS.source])
         if download and FLAGS.source is None:
             path = download().fetch(out.parent / "downloads")
         else:
             path = Path(FLAGS.source).expanduser()
-        if out.resolve() == path.resolve():
-            raise UserError(f"--out would overwrite the source {path}. Name another file.")
         with open_source(path) as source:
             counts = pipeline.prepare(
                 find(source),
@@ -52,6 +50,7 @@ def run(
                 source=source.title,
                 method=FLAGS.sampling,
                 seed=FLAGS.seed,
+                columns=FLAGS.columns,
                 workers=FLAGS.workers,
                 skip_bad=FLAGS.skip_bad,
             )

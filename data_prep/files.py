@@ -2,18 +2,21 @@
 
 import contextlib
 import dataclasses
+import errno
 import functools
 import hashlib
 import io
+import posixpath
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from data_prep.errors import UserError
-from data_prep.readers import lines
+from data_prep.readers import geometry, lines
 
-MAX_BYTES = 4 << 30
+_UNREADABLE = "could not be read. It may be truncated, or an unusual variant. Export it again"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -22,7 +25,7 @@ class File:
 
     shown: str  # what messages call it
     path: str
-    member: str | None = None  # its name in the zip archive at `path`
+    member: str | None = None  # its name in the zip at `path`, or in the tar unpacked there
 
     def __str__(self) -> str:
         return self.shown
@@ -35,14 +38,32 @@ class File:
     def open(self, allow_empty: bool = False) -> Iterator[BinaryIO]:
         """A stream of the bytes. Whatever fails while it is open is blamed on the file."""
         with blame(self.shown):
-            if self.member is None:
-                _check_size(Path(self.path).stat().st_size, allow_empty)
-                with Path(self.path).open("rb") as stream:
+            if self.member is None or Path(self.path).is_dir():
+                path = unpacked(Path(self.path), self.member) if self.member else Path(self.path)
+                _check_size(path.stat().st_size, allow_empty)
+                with path.open("rb") as stream:
                     yield stream
             else:
                 archive = open_zip(self.path)
-                _check_size(archive.getinfo(self.member).file_size, allow_empty)
-                yield io.BytesIO(archive.read(self.member))
+                try:
+                    info = archive.getinfo(self.member)
+                except KeyError:
+                    raise ValueError("is not in the archive") from None
+                _check_size(info.file_size, allow_empty)
+                if info.flag_bits & 1:
+                    raise ValueError("is encrypted. Unpack the archive, and pass the folder")
+                yield io.BytesIO(archive.read(info))
+
+    def beside(self, name: str) -> bytes:
+        """The bytes of a file that this one refers to, in its own folder or below."""
+        name = posixpath.normpath(inside(name, f"the file {name!r} that it refers to"))
+        if self.member is None:
+            other = File(f"{self}: its buffer {name}", str(Path(self.path).parent / name))
+        else:
+            member = posixpath.join(posixpath.dirname(self.member), name)
+            other = File(f"{self}: its buffer {name}", self.path, member)
+        with other.open() as stream:
+            return stream.read()
 
     def parse_text[Parsed](self, parse: Callable[[str], Parsed]) -> Parsed:
         """Applies `parse` to the whole of a small text file, such as a list of names."""
@@ -64,11 +85,27 @@ def blame(name: str) -> Iterator[None]:
     except MemoryError as error:
         raise UserError(f"{name}: does not fit in memory. Thin it, or make room") from error
     except OSError as error:
-        raise UserError(f"{name}: {error.strerror or error}") from error
+        cause = "is a link to itself" if error.errno == errno.ELOOP else error.strerror
+        raise UserError(f"{name}: {cause or _UNREADABLE}") from error
     except ValueError as error:
         raise UserError(f"{name}: {error}") from error
-    except Exception as error:  # the format libraries raise all kinds on a damaged file
-        raise UserError(f"{name}: is damaged or truncated ({error!r:.200})") from error
+    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # a library written in Rust panics with no Exception
+        raise UserError(f"{name}: {_UNREADABLE}") from error
+
+
+def inside(name: str, title: str) -> str:
+    """A relative path with forward slashes, which does not leave its folder."""
+    name = name.replace("\\", "/")
+    if ".." in name.split("/") or re.match(r"/|[A-Za-z]+:/", name):
+        raise ValueError(f"{title} points outside its folder")
+    return name
+
+
+def unpacked(scratch: Path, member: str) -> Path:
+    """Where a tar's member is put: never under a name that the archive chose."""
+    return scratch / hashlib.sha256(member.encode(errors="surrogateescape")).hexdigest()
 
 
 @functools.cache
@@ -80,7 +117,4 @@ def open_zip(path: str) -> zipfile.ZipFile:
 def _check_size(size: int, allow_empty: bool) -> None:
     if not size and not allow_empty:
         raise ValueError("the file is empty")
-    if size > MAX_BYTES:
-        raise ValueError(
-            f"its {size:,} bytes are past the size limit of {MAX_BYTES >> 30} GiB. Thin it first"
-        )
+    geometry.check_size(size)

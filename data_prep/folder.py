@@ -1,14 +1,16 @@
 """Prepares your own meshes or clouds, laid out as a folder per class.
 
-python -m data_prep.folder --source=PATH --out=FILE [--up=z|y]
+python -m data_prep.folder --source=PATH --out=FILE [--up=AXIS]
 """
 
 import sys
 
 from absl import flags
 
-from data_prep import command, readers, sampling
+from data_prep import command, readers
+from data_prep.coordinates import UP_AXES
 from data_prep.errors import UserError
+from data_prep.flag_help import UP_HELP
 from data_prep.pipeline import Layout, ShapeFile
 from data_prep.sources import Name, Source
 
@@ -39,7 +41,7 @@ def find_classes(source: Source) -> tuple[list[ShapeFile], list[str]]:
     ]
 
 
-def find(source: Source, up: str = "z") -> Layout:
+def find(source: Source, up: str | None = None) -> Layout:
     shapes, faults = find_classes(source)
     used = {shape.file for shape in shapes}
     if unused := [name[-1] for name, file in source.files.items() if file not in used]:
@@ -68,5 +70,5 @@ def _only_splits(folders: set[Name]) -> bool:
 
 
 if __name__ == "__main__":
-    UP = flags.DEFINE_enum("up", "z", sampling.UP_AXES, "The axis that points up in the files.")
+    UP = flags.DEFINE_enum("up", None, list(UP_AXES), UP_HELP)
     command.run(lambda source: find(source, UP.value))

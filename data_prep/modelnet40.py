@@ -17,10 +17,13 @@ from data_prep.sources import Source
 
 DOWNLOADS = {
     "meshes": Download(
-        "https://modelnet.cs.princeton.edu/ModelNet40.zip", "md5:79bcee68fdf02f581938ba15f4cdca51"
+        "https://modelnet.cs.princeton.edu/ModelNet40.zip",
+        "md5:79bcee68fdf02f581938ba15f4cdca51",
+        " Or pass --release=hdf5, which comes from another host.",
     ),
     "hdf5": Download(
-        "https://huggingface.co/datasets/Msun/modelnet40/resolve/main/modelnet40_ply_hdf5_2048.zip",
+        "https://huggingface.co/datasets/Msun/modelnet40/resolve/"
+        "d5dc795541800feeb7a4b3bd3142729a0d2adf7a/modelnet40_ply_hdf5_2048.zip",
         "sha256:f01b8189281fae5790e39deb9f3eca86e446b771bdc665c6ad05f28d039b20e7",
     ),
 }
@@ -45,7 +48,7 @@ def find(source: Source) -> Layout:
         id_ = f"{shape.class_name}/{stem}" if own_name else shape.id
         split = shape.official_split or listed.get(stem, "")
         by_id[id_] = dataclasses.replace(shape, id=id_, official_split=split)
-    return Layout([by_id[id_] for id_ in sorted(by_id)], "y" if resampled else "z", faults)
+    return Layout([by_id[id_] for id_ in sorted(by_id)], "y" if resampled else None, faults)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ class Layout:
     """What a data set's module found in a source."""
 
     inputs: Sequence[Input]
-    up: str
+    up: str | None  # None leaves it to each file's format
     faults: Sequence[str] = ()  # bad input that shows without reading, such as an empty class
 
 
@@ -52,12 +52,13 @@ def prepare(
     source: str,
     method: str = "area",
     seed: int = 0,
+    columns: str | None = None,
     workers: int = 1,
     skip_bad: bool = False,
     synthetic: bool = False,
 ) -> collections.Counter[str]:
     """Writes `out`, the same for any number of workers, and counts the shapes of each class."""
-    read = functools.partial(_read, sampling=Sampling(layout.up, method, seed))
+    read = functools.partial(_read, sampling=Sampling(layout.up, method, seed, columns))
     counts: collections.Counter[str] = collections.Counter()
     faults = list(layout.faults)
 

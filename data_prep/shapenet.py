@@ -17,7 +17,8 @@ from data_prep.pipeline import Layout, ShapeFile
 from data_prep.sources import Source
 
 DOWNLOAD = Download(
-    "https://huggingface.co/datasets/wangps/shapenet_segmentation/resolve/main/"
+    "https://huggingface.co/datasets/wangps/shapenet_segmentation/resolve/"
+    "dbde146b974e1fc8628b47b1b1c4e50d8bc1a2ef/"
     "shapenetcore_partanno_segmentation_benchmark_v0_normal.zip",
     "sha256:0e26411700bae2da38ee8ecc719ba4db2e6e0133486e258665952ad5dfced0fe",
 )

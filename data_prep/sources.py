@@ -14,7 +14,8 @@ from pathlib import Path
 
 from data_prep import readers
 from data_prep.errors import UserError
-from data_prep.files import File, blame, open_zip
+from data_prep.files import File, blame, inside, open_zip, unpacked
+from data_prep.readers import geometry
 
 Name = tuple[str, ...]  # the parts of a path below the source
 _Entry = tuple[str, File | None]  # a relative path, and its file unless it is a folder
@@ -37,7 +38,14 @@ class Source:
 
     def shapes(self) -> dict[Name, File]:
         """The files in a format that there is a reader for."""
-        return {name: file for name, file in self.files.items() if file.suffix in readers.MODULES}
+        # Beside a .gltf, a .bin is its buffer and no scan.
+        buffered = {name[:-1] for name, file in self.files.items() if file.suffix == ".gltf"}
+        return {
+            name: file
+            for name, file in self.files.items()
+            if file.suffix in readers.MODULES
+            and not (file.suffix == ".bin" and name[:-1] in buffered)
+        }
 
     def named(self, pattern: str) -> Iterator[tuple[re.Match[str], File]]:
         """The files, at any depth, whose own name matches a regular expression."""
@@ -97,7 +105,7 @@ def _walk(folder: Path, prefix: str = "", above: frozenset[Path] = frozenset()) 
     with blame(str(folder)):
         entries = list(os.scandir(folder))
     for entry in entries:
-        if not entry.is_dir():
+        if not Path(entry).is_dir():  # which, unlike the entry's own, is false for a broken link
             yield prefix + entry.name, File(entry.path, entry.path)
         # Links are followed, except in a circle.
         elif not _HIDDEN.fullmatch(entry.name) and Path(entry).resolve() not in above:
@@ -116,27 +124,31 @@ def _list_zip(path: Path) -> Iterator[_Entry]:
 
 
 def _unpack_tar(path: Path, scratch: Path) -> Iterator[_Entry]:
+    room = shutil.disk_usage(scratch).free
     with tarfile.open(path) as archive:
-        for index, member in enumerate(archive):
+        for member in archive:
             name = _inside(member.name)
+            with blame(f"{path}/{name}"):
+                geometry.check_size(member.size)
             try:
                 stream = archive.extractfile(member)  # follows a link only to another member
             except KeyError:
                 raise ValueError(f"the member {name!r} points outside the archive") from None
+            except RecursionError:
+                raise ValueError(f"the member {name!r} is a link to itself") from None
             if stream is None:
                 yield name, None
                 continue
-            copy = scratch / str(index)  # never a name that the archive chose
+            if member.size > room:
+                raise ValueError(f"does not fit in {scratch.parent}. Set TMPDIR to a larger disk")
             try:
-                with stream, copy.open("wb") as target:
+                with stream, unpacked(scratch, name).open("wb") as target:
                     shutil.copyfileobj(stream, target)
+                    room -= target.tell()
             except OSError as error:
                 raise UserError(f"cannot unpack {path} into {scratch.parent}: {error}") from error
-            yield name, File(f"{path}/{name}", str(copy))
+            yield name, File(f"{path}/{name}", str(scratch), name)
 
 
 def _inside(member: str) -> str:
-    name = member.replace("\\", "/")
-    if ".." in name.split("/") or re.match("/|[A-Za-z]:/", name):
-        raise ValueError(f"the member {member!r} points outside the archive's folder")
-    return name
+    return inside(member, f"the member {member!r}")

@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from data_prep import atomic
+from data_prep import atomic, outputs
 from data_prep.errors import UserError
 
 ROWS = 2500
@@ -107,12 +107,19 @@ def _check(data: Dataset) -> Dataset:
     return data
 
 
+def _is_data_set(path: Path) -> bool:
+    with h5py.File(path, "r") as file:
+        return "format_version" in file.attrs and all(name in file for name in _NUMBERS + _TEXTS)
+
+
+KIND = outputs.Kind("a prepared data set", (".h5", ".hdf5", ".hdf", ""), _is_data_set)
+
+
 def write(
     path: Path, shapes: Iterable[Shape], *, source: str, synthetic: bool = False, **notes: str | int
 ) -> None:
     """Stores `shapes` one at a time, and `notes` as attributes. On failure `path` is untouched."""
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Name a file, such as {path / 'shapes.h5'}.")
+    path = KIND.check(path)
     rows = []
     with atomic.replacing(path) as stream, h5py.File(stream, "w") as file:
         points = file.create_dataset(

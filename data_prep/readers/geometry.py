@@ -1,12 +1,25 @@
-"""What every reader returns, and the checks that hold whatever the format."""
+"""What every reader is given and returns, and the checks that hold whatever the format."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+MAX_BYTES = 4 << 30
 MAX_POINTS = 100_000_000
+
+
+def _nothing_beside(name: str) -> bytes:
+    raise ValueError(f"needs the file {name!r} beside it")
+
+
+class Context(NamedTuple):
+    """What a reader may need to know besides the bytes."""
+
+    name: str = ""
+    columns: str | None = None  # the user's choice of a table's x, y and z, such as "2,3,4"
+    beside: Callable[[str], bytes] = _nothing_beside  # reads a file that this one refers to
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -15,20 +28,13 @@ class Geometry:
 
     vertices: np.ndarray  # [n, 3], finite, in the file's own precision
     triangles: np.ndarray  # int [m, 3], indices into vertices
+    up: str = "z"  # the axis that points up, unless the user names another
 
 
-def cloud(points: ArrayLike) -> Geometry:
-    """The finite rows of the first three columns. Organised scans mark gaps with NaN rows."""
-    points = np.asarray(points)
-    if points.dtype.kind not in "fiu":
-        raise ValueError(f"holds values of type {points.dtype}, not real numbers")
+def cloud(points: np.ndarray) -> Geometry:
+    """The finite rows of [n, 3] points. Organised scans mark gaps with NaN rows."""
     if not points.size:
         raise ValueError("holds no points")
-    if points.ndim != 2 or points.shape[1] < 3:
-        raise ValueError(f"has shape {list(points.shape)}, where a cloud has [points, 3] or wider")
-    if len(points) == 3 and points.shape[1] > 16:
-        raise ValueError(f"has shape {list(points.shape)}: transpose it, so that a row is a point")
-    points = points[:, :3]
     if not (finite := np.isfinite(points)).all():
         points = points[finite.all(axis=1)]
     if not len(points):
@@ -40,17 +46,31 @@ def mesh(vertices: np.ndarray, triangles: np.ndarray) -> Geometry:
     """A checked mesh; a cloud if there are no triangles."""
     if not len(triangles):
         return cloud(vertices)
-    if triangles.min() < 0 or triangles.max() >= len(vertices):
-        raise ValueError(f"a face index is out of range: there are {len(vertices)} vertices")
+    check_indices(triangles, vertices)
     if not np.isfinite(vertices).all():
-        raise ValueError("a vertex of the mesh is not finite (NaN or infinity)")
+        finite = np.isfinite(vertices).all(axis=1)
+        if not finite[triangles].all():
+            raise ValueError("a vertex of a face is not finite (NaN or infinity)")
+        vertices, triangles = vertices[finite], (np.cumsum(finite) - 1)[triangles]
     return Geometry(vertices, triangles)
 
 
-def triangulate(polygons: Sequence[Sequence[int]]) -> np.ndarray:
-    """Cuts each polygon into a fan of triangles around its first corner."""
-    fans = [(p[0], p[i], p[i + 1]) for p in polygons for i in range(1, len(p) - 1)]
-    return np.array(fans, np.int64).reshape(-1, 3)
+def assemble(parts: Sequence[tuple[Geometry, np.ndarray]]) -> Geometry:
+    """One geometry from parts, each with the [copies, 4, 4] transforms that place it."""
+    check_point_limit(sum(len(at) * max(len(p.vertices), len(p.triangles)) for p, at in parts))
+    vertices, triangles, count = [np.empty((0, 3))], [np.empty((0, 3), np.int64)], 0
+    for part, places in parts:
+        moved = part.vertices @ places[:, :3, :3].mT + places[:, None, :3, 3]
+        starts = count + len(part.vertices) * np.arange(len(places))
+        vertices.append(moved.reshape(-1, 3))
+        triangles.append((part.triangles + starts[:, None, None]).reshape(-1, 3))
+        count += len(vertices[-1])
+    return mesh(np.concatenate(vertices), np.concatenate(triangles))
+
+
+def check_indices(indices: np.ndarray, vertices: np.ndarray) -> None:
+    if indices.size and (indices.min() < 0 or indices.max() >= len(vertices)):
+        raise ValueError(f"a face index is out of range: there are {len(vertices)} vertices")
 
 
 def check_promise(promised: int, found: int, things: str) -> None:
@@ -62,8 +82,15 @@ def check_promise(promised: int, found: int, things: str) -> None:
 
 
 def check_point_limit(promised: int) -> None:
-    """For compressed formats, whose size on disk does not bound the memory that they take."""
+    """For formats whose size on disk does not bound the memory that they take."""
     if promised > MAX_POINTS:
         raise ValueError(
-            f"the header promises {promised:,} points, past the limit of {MAX_POINTS:,}"
+            f"promises {promised:,} points or faces, past the limit of {MAX_POINTS:,}. Thin it first"
+        )
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"its {size:,} bytes are past the size limit of {MAX_BYTES >> 30} GiB. Thin it first"
         )

@@ -1,51 +1,86 @@
-"""Lines of text to tables of numbers, in batches, for the three text formats."""
+"""Lines of text to tables of numbers, in batches, for the text formats."""
 
+import csv
 import io
 import itertools
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO, TextIO
+from typing import BinaryIO, TextIO
 
 import numpy as np
 
-_BATCH_LINES = 1 << 16
+# How spreadsheets and C libraries write "no value".
+GAP = re.compile(r"|[+-]?(nan\(\w*\)|1[.,]#(qnan|snan|ind|inf)\d*)", re.I)
+
+_BATCH_LINES = 1 << 14
 _BLOCK_CHARACTERS = 1 << 20
 
 
 def decode(stream: BinaryIO) -> TextIO:
     # Numbers are ASCII, so a title or comment in another encoding does no harm.
-    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+    start = stream.read(4)
+    stream.seek(-len(start), io.SEEK_CUR)
+    return io.TextIOWrapper(stream, json.detect_encoding(start), errors="replace")
+
+
+def blocks(text: TextIO) -> Iterator[str]:
+    """Runs of whole lines, so that the loops over them are in C."""
+    return iter(lambda: text.read(_BLOCK_CHARACTERS) + text.readline(), "")
 
 
 def content_lines(text: TextIO) -> Iterator[str]:
-    """The lines without `#` comments and blank ones. Works on blocks, to loop in C."""
-    blocks = iter(lambda: text.read(_BLOCK_CHARACTERS) + text.readline(), "")
-    bare = (re.sub("#.*", "", block) if "#" in block else block for block in blocks)
+    """The lines without `#` comments and blank ones."""
+    bare = (re.sub(r"(?<!1\.)#.*", "", block) if "#" in block else block for block in blocks(text))
     return itertools.chain.from_iterable(filter(str.strip, block.split("\n")) for block in bare)
 
 
 def batches(lines: Iterable[str]) -> Iterator[list[str]]:
-    remaining = iter(lines)
-    return iter(lambda: list(itertools.islice(remaining, _BATCH_LINES)), [])
+    return map(list, itertools.batched(lines, _BATCH_LINES))
+
+
+def split(line: str, delimiter: str | None) -> list[str]:
+    """A line's cells. None splits at any run of spaces and tabs."""
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(delimiter)]
+    if delimiter is None:
+        line = " ".join(line.split())
+    cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def number(cell: str) -> float:
+    """Also of a decimal comma, and NaN for a gap. Raises ValueError for anything else."""
+    try:
+        return float(cell.replace(",", ".").replace("_", "?"))  # Python allows 1_000
+    except ValueError:
+        if GAP.fullmatch(cell):
+            return np.nan
+        raise
 
 
 def coordinates(
-    lines: Iterable[str], columns: Sequence[int] = (0, 1, 2), **dialect: Any
+    lines: Iterable[str], columns: Sequence[int] = (0, 1, 2), delimiter: str | None = None
 ) -> np.ndarray:
-    """Three columns of every line as float64. `dialect` goes to `numpy.loadtxt`."""
+    """Three columns of every line as float64, with NaN for a gap."""
 
     def parse(batch: list[str]) -> np.ndarray:
-        table = None if dialect.get("delimiter") else _fixed_point_table(batch)
+        table = None if delimiter else _fixed_point_table(batch)
         if table is not None and table.shape[1] > max(columns):
             return table[:, columns]
         try:
-            return np.loadtxt(batch, usecols=columns, comments=None, ndmin=2, **dialect)
+            return np.loadtxt(
+                batch, usecols=columns, comments=None, ndmin=2, delimiter=delimiter, quotechar='"'
+            )
         except ValueError:
-            if len(batch) == 1:
-                raise ValueError(f"the line {quote(batch[0])} lacks a numeric x, y or z") from None
-        # Halving finds the faulty line, which NumPy's message only numbers within the batch.
-        half = len(batch) // 2
-        return np.concatenate([parse(batch[:half]), parse(batch[half:])])
+            return np.array([parse_slowly(line) for line in batch])
+
+    def parse_slowly(line: str) -> list[float]:
+        try:
+            cells = split(line, delimiter)
+            return [number(cells[column]) for column in columns]
+        except (ValueError, IndexError, csv.Error):
+            raise ValueError(f"the line {quote(line)} lacks a numeric x, y or z") from None
 
     return np.concatenate([np.empty((0, 3)), *map(parse, batches(lines))])
 

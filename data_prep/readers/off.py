@@ -8,10 +8,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from data_prep.readers import geometry, lines
+from data_prep.readers import geometry, lines, polygons
 
 
-def read(stream: BinaryIO) -> geometry.Geometry:
+def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
     with lines.decode(stream) as text:
         rows = lines.content_lines(text)
         num_vertices, num_faces = _counts(rows)
@@ -19,7 +19,7 @@ def read(stream: BinaryIO) -> geometry.Geometry:
         geometry.check_promise(num_vertices, len(vertices), "vertices")
         triangles, found = [np.empty((0, 3), np.int64)], 0
         for faces in lines.batches(itertools.islice(rows, num_faces)):
-            triangles.append(_triangles(faces))
+            triangles.append(_triangles(vertices, faces))
             found += len(faces)
         geometry.check_promise(num_faces, found, "faces")
     return geometry.mesh(vertices, np.concatenate(triangles))
@@ -36,13 +36,13 @@ def _counts(rows: Iterator[str]) -> tuple[int, int]:
     return int(counts[1]), int(counts[2])
 
 
-def _triangles(faces: list[str]) -> np.ndarray:
+def _triangles(vertices: np.ndarray, faces: list[str]) -> np.ndarray:
     # Nearly every mesh is all triangles, which NumPy parses in one call.
     with contextlib.suppress(ValueError):
         table = np.loadtxt(faces, np.int64, usecols=range(4), comments=None, ndmin=2)
         if (table[:, 0] == 3).all():
             return table[:, 1:]
-    return geometry.triangulate([_polygon(face) for face in faces])
+    return polygons.triangulate(vertices, map(_polygon, faces))
 
 
 def _polygon(face: str) -> list[int]:

@@ -1,47 +1,177 @@
 """Stanford PLY meshes and clouds, in text and binary."""
 
+import io
 import re
-from typing import Any, BinaryIO
+import struct
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from trimesh.exchange.ply import load_ply
-from trimesh.geometry import triangulate_quads
 
-from data_prep.readers import geometry
+from data_prep.readers import geometry, lines, polygons
 
-_MAX_HEADER_BYTES = 1 << 16
+_MAX_HEADER_BYTES = 1 << 20
+_TYPES = {
+    name: code
+    for code, names in {
+        "b": "char int8",
+        "B": "uchar uint8",
+        "h": "short int16",
+        "H": "ushort uint16",
+        "i": "int int32",
+        "I": "uint uint32",
+        "q": "int64",
+        "Q": "uint64",
+        "e": "float16",
+        "f": "float float32",
+        "d": "double float64",
+    }.items()
+    for name in names.split()
+}
+_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_INDICES = ("vertex_indices", "vertex_index")
+
+type _Column = np.ndarray | list[tuple]  # a list holds rows of different lengths
 
 
-def read(stream: BinaryIO) -> geometry.Geometry:
-    header, end, _ = stream.read(_MAX_HEADER_BYTES).partition(b"end_header")
-    if b"ply" not in header[:8].lower() or not end:
+class _Property(NamedTuple):
+    name: str
+    code: str  # for `struct` and NumPy alike, with the byte order
+    length_code: str | None  # if it is a list
+
+
+class _Element(NamedTuple):
+    name: str
+    rows: int
+    properties: list[_Property]
+
+
+def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
+    start = stream.read(_MAX_HEADER_BYTES)
+    end = re.search(rb"(?im)(?<=[\r\n])[ \t]*end_header[ \t]*(\r\n|\n|\r|\Z)", start)
+    if b"ply" not in start[:8].lower() or not end:
         raise ValueError("is truncated or not PLY: it has no complete header")
-    stream.seek(0)
-    try:
-        loaded = load_ply(stream, fix_texture=False, skip_materials=True)
-    except ValueError as error:
-        if "unexpected length" not in str(error):
-            raise
+    elements, is_text = _header(start[: end.start()])
+    names = [p.name for element in elements if element.name == "vertex" for p in element.properties]
+    if not {*"xyz"} <= {*names}:
         raise ValueError(
-            "is truncated, or is binary PLY that mixes polygons of different sizes (export it "
-            "with triangles, or as text): its length is not what the header promises"
-        ) from error
-    # trimesh accepts a text file that ends early, and a binary one that ends before its faces.
-    for name, count in re.findall(rb"(?m)^element +(vertex|face) +(\d+)", header):
-        element = loaded["metadata"]["_ply_raw"].get(name.decode(), {})
-        geometry.check_promise(int(count), _complete_rows(element), f"{name.decode()} rows")
-    faces = triangulate_quads(loaded.get("faces", []))
-    return geometry.mesh(loaded.get("vertices", np.empty((0, 3))), faces)
+            f"its vertices have no x, y and z, only {', '.join(names[:8]) or 'nothing'}. Export it "
+            "as a plain point cloud, not as packed splats"
+        )
+    for name, rows, properties in elements:
+        if name == "face" and rows and not any(p.name in _INDICES for p in properties):
+            raise ValueError("its faces have no list named vertex_indices")
+    # A lone \r ends the header only in a file whose other lines end so.
+    is_first_byte = end[1] == b"\r\n" and b"\n" not in start[: end.start()]
+    stream.seek(end.end() - is_first_byte)
+    data = _numbers(stream) if is_text else stream.read()
+
+    found, offset = {}, 0
+    for element in elements:
+        found[element.name], offset = _read_element(element, data, offset)
+    if is_text and offset < len(data):
+        _check_leftover(start[end.end() :], elements)
+    vertices = np.stack([np.asarray(found["vertex"][axis]) for axis in "xyz"], axis=1)
+    triangles = polygons.triangulate(vertices, _indices(found.get("face", {})))
+    for strip in _indices(found.get("tristrips", {})):
+        triangles = np.concatenate([triangles, polygons.strip(np.array(strip, np.int64))])
+    return geometry.mesh(vertices, triangles)
 
 
-def _complete_rows(element: dict[str, Any]) -> int:
-    data = element.get("data", [])
-    if not isinstance(data, dict):
-        return len(data)
-    # Text comes as a column for each property, made of Python objects if the rows are uneven.
-    return min(
-        sum(np.size(cell) >= (3 if name.startswith("vertex_ind") else 1) for cell in column)
-        if column.dtype == object and name != "texcoord"
-        else len(column)
-        for name, column in data.items()
-    )
+def _indices(element: dict[str, _Column]) -> _Column:
+    return next((element[name] for name in _INDICES if name in element), [])
+
+
+def _header(header: bytes) -> tuple[list[_Element], bool]:
+    elements: list[_Element] = []
+    order = None
+    for line in header.lower().splitlines():
+        try:
+            match line.decode("latin-1").split():
+                case ["format", form, *_]:
+                    order = _ORDERS[form]
+                case ["element", name, rows] if int(rows) >= 0:
+                    elements.append(_Element(name, int(rows), []))
+                case ["property", "list", length, kind, name] if order:
+                    found = _Property(name, _code(order, kind), _code(order, length))
+                    elements[-1].properties.append(found)
+                case ["property", kind, name, *_] if order:
+                    elements[-1].properties.append(_Property(name, _code(order, kind), None))
+                case ["element" | "property", *_]:
+                    raise ValueError
+        except (LookupError, ValueError):
+            quoted = lines.quote(line.decode("latin-1"))
+            raise ValueError(f"its header has the line {quoted}, which is not PLY") from None
+    return elements, order == "="
+
+
+def _code(order: str, kind: str) -> str:
+    return "=d" if order == "=" else order + _TYPES[kind]
+
+
+def _numbers(stream: BinaryIO) -> bytes:
+    """Text as doubles, to be read like a binary file. So its line breaks do not matter."""
+    numbers = io.BytesIO()
+    with io.TextIOWrapper(stream, "latin-1") as text:
+        for block in filter(str.strip, lines.blocks(text)):
+            try:
+                numbers.write(np.fromstring(block, sep=" ").data)
+            except ValueError:
+                try:
+                    for word in block.split():
+                        numbers.write(struct.pack("=d", lines.number(word)))
+                except ValueError:
+                    break  # too early, if an element then comes out short
+    return numbers.getvalue()
+
+
+def _check_leftover(text: bytes, elements: list[_Element]) -> None:
+    """Numbers after the last element do no harm, unless each row is longer than declared."""
+    first = next(element for element in elements if element.rows and element.properties)
+    found, declared = len(text.strip().splitlines()[0].split()), len(first.properties)
+    if found > declared and not any(p.length_code for p in first.properties):
+        raise ValueError(f"its rows have {found} values, but its header declares {declared}")
+
+
+def _read_element(element: _Element, data: bytes, offset: int) -> tuple[dict[str, _Column], int]:
+    """Each property's values, and where the element ends."""
+    if not element.rows or not element.properties:
+        return {
+            p.name: np.empty((0, 3) if p.length_code else 0) for p in element.properties
+        }, offset
+    # Nearly always, each list has one length throughout, and the rows are an array of records.
+    first, end = _read_rows(element, data, offset, 1)
+    fields: list[tuple] = []
+    for i, (p, (values,)) in enumerate(zip(element.properties, first, strict=True)):
+        if p.length_code:
+            fields += [(f"length{i}", p.length_code), (str(i), p.code, (len(values),))]
+        else:
+            fields.append((str(i), p.code))
+    fitting = (len(data) - offset) // (end - offset)
+    records = np.frombuffer(data, fields, min(element.rows, fitting), offset)
+    lengths = [records[name] for name, *_ in fields if name.startswith("length")]
+    if not lengths:
+        geometry.check_promise(element.rows, fitting, f"{element.name} rows")
+    if fitting >= element.rows and all((length == length[0]).all() for length in lengths):
+        named = {p.name: records[str(i)] for i, p in enumerate(element.properties)}
+        return dict(named), offset + records.nbytes
+    columns, end = _read_rows(element, data, offset, element.rows)
+    return {
+        p.name: column if p.length_code else np.ravel(column)
+        for p, column in zip(element.properties, columns, strict=True)
+    }, end
+
+
+def _read_rows(element: _Element, data: bytes, offset: int, rows: int) -> tuple[list[list], int]:
+    columns: list[list] = [[] for _ in element.properties]
+    for row in range(rows):
+        try:
+            for column, (_, code, length_code) in zip(columns, element.properties, strict=True):
+                if length_code:
+                    (length,) = struct.unpack_from(length_code, data, offset)
+                    offset += struct.calcsize(length_code)
+                    code = f"{code[0]}{int(length)}{code[1]}"
+                column.append(struct.unpack_from(code, data, offset))
+                offset += struct.calcsize(code)
+        except (struct.error, ValueError, OverflowError):
+            geometry.check_promise(element.rows, row, f"{element.name} rows")
+    return columns, offset

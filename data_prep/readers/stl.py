@@ -1,29 +1,37 @@
 """STL meshes, in text and binary."""
 
-import os
+import io
+import re
 from typing import BinaryIO
 
 import numpy as np
-from trimesh.exchange.stl import HeaderError, load_stl_ascii, load_stl_binary
 
-from data_prep.readers import geometry
+from data_prep.readers import geometry, lines
 
-_TAIL_BYTES = 1024
+_HEADER_BYTES = 84
+_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 
 
-def read(stream: BinaryIO) -> geometry.Geometry:
-    try:
-        loaded = load_stl_binary(stream)
-    except HeaderError:
-        # trimesh would silently drop a solid that lacks its end.
-        stream.seek(max(0, stream.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        if b"endsolid" not in stream.read().lower().rpartition(b"vertex ")[2]:
-            raise ValueError(
-                "is truncated or not STL: it has neither the length that a binary header "
-                "promises nor the `endsolid` of a text file"
-            ) from None
-        stream.seek(0)
-        loaded = load_stl_ascii(stream)
-    solids = loaded["geometry"].values() if "geometry" in loaded else [loaded]
-    vertices = np.concatenate([np.empty((0, 3), np.float32), *(s["vertices"] for s in solids)])
+def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
+    data = stream.read()
+    # A binary file may start with "solid" too. Text, read as a count, promises over 7 GB.
+    count = int.from_bytes(data[80:_HEADER_BYTES], "little")
+    room = (len(data) - _HEADER_BYTES) // _FACET.itemsize
+    if 0 < count <= room:
+        vertices = np.frombuffer(data, _FACET, count, _HEADER_BYTES)["corners"].reshape(-1, 3)
+    else:
+        vertices = _text(data, count, room)
     return geometry.mesh(vertices, np.arange(len(vertices)).reshape(-1, 3))
+
+
+def _text(data: bytes, count: int, room: int) -> np.ndarray:
+    with lines.decode(io.BytesIO(data)) as stream:
+        text = stream.read().lower()
+    if not re.search(r"\bfacet\s[\s\S]{0,200}\bvertex\s", text[:4096]):
+        if "\0" in text[:_HEADER_BYTES]:
+            geometry.check_promise(count, max(room, 0), "triangles")
+        raise ValueError("is not STL, or holds no triangle")
+    rows = re.findall(r"vertex\s+((?:[-+.\d]|nan|inf)\S*[ \t]+\S+[ \t]+\S+)", text)
+    if not rows or len(rows) % 3 or not re.search(r"end\s*solid", text[text.rfind(rows[-1]) :]):
+        raise ValueError("is truncated: it has no `endsolid` after its last whole triangle")
+    return lines.coordinates(rows)

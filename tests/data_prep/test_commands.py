@@ -12,10 +12,11 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from data_prep import store
-from tests.commands import after, full_disk
+from tests.commands import after, contents, full_disk
 from tests.data_prep import samples
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), "no_proxy": "127.0.0.1"}
@@ -45,11 +46,13 @@ def work(tmp_path):
         for height, name in enumerate(["hut", "tower"], 1)
         for i in range(10)
     }
-    return samples.write(tmp_path, meshes | {"out/set.h5": "earlier"})
+    store.write(tmp_path / "out/set.h5", [store.Shape(np.eye(3), "a", "a")], source="earlier")
+    return samples.write(tmp_path, meshes)
 
 
 def assert_untouched(work):
-    assert {p.name: p.read_bytes() for p in (work / "out").iterdir()} == {"set.h5": b"earlier"}
+    assert [path.name for path in (work / "out").iterdir()] == ["set.h5"]
+    assert store.load(work / "out/set.h5").source == "earlier"
 
 
 def test_same_bytes_for_any_worker_count_and_from_an_archive(work):
@@ -162,6 +165,27 @@ def test_failed_download_says_how_to_pass_a_source(tmp_path, server):
         result = download(tmp_path, *arguments)
         assert result.returncode == 1 and cause in result.stderr and "--source=" in result.stderr
         assert not [path for path in (tmp_path / "data").rglob("*") if path.is_file()]
+
+
+def test_a_download_does_not_replace_a_file_of_the_same_name(tmp_path, server):
+    samples.write(tmp_path, {"data/downloads/part.zip": "mine"})
+    assert "left as it is" in download(tmp_path, *server).stderr
+    assert (tmp_path / "data/downloads/part.zip").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("out", "cause"),
+    [
+        ("thesis.docx", "must end in .h5"),
+        ("thesis.h5", "not a prepared"),
+        ("set/hut/train/0.off", ".h5"),
+    ],
+)
+def test_the_output_replaces_nothing_else(work, out, cause):
+    before = contents(samples.write(work, {"thesis.docx": "words", "thesis.h5": "words"}))
+    result = run(work, *FOLDER, f"--out={out}")
+    assert result.returncode == 1 and cause in result.stderr
+    assert contents(work) == before
 
 
 def test_importing_takes_no_flags_and_no_heavy_libraries(tmp_path):

@@ -194,3 +194,18 @@ def test_source_without_shapes_says_what_is_expected(prepare):
         prepare(folder.find, {"loose.off": off()})
     with pytest.raises(UserError, match="no ShapeNet shapes"):
         prepare(shapenet.find, {})
+
+
+def test_a_link_to_itself_is_one_bad_file(prepare, tmp_path):
+    root = samples.write(tmp_path / "set", {"a/1.off": off()})
+    (root / "a" / "2.off").symlink_to("2.off")
+    with pytest.raises(UserError, match=r"1 bad input:\s.*2\.off: is a link to itself"):
+        prepare(folder.find, root)
+
+
+def test_a_tar_member_past_the_limit_is_refused_before_it_is_unpacked(prepare, tmp_path):
+    member = tarfile.TarInfo("a/1.xyz")
+    member.size = 5 << 30
+    (tmp_path / "set.tar").write_bytes(member.tobuf() + bytes(2048))
+    with pytest.raises(UserError, match=r"1\.xyz: .*size limit"):
+        prepare(folder.find, tmp_path / "set.tar")

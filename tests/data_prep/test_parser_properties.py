@@ -1,7 +1,6 @@
 """The project's own parsers, on generated files."""
 
 import io
-import itertools
 
 import numpy as np
 from hypothesis import example, given, settings
@@ -14,7 +13,7 @@ from tests.data_prep import samples
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 TABLES = arrays(np.float64, st.tuples(st.integers(4, 8), st.just(3)), elements=FINITE)
-POLYGONS = st.lists(st.lists(st.integers(0, 3), min_size=3, max_size=6), min_size=1, max_size=6)
+FACES = st.lists(st.lists(st.integers(0, 3), min_size=3, max_size=3), min_size=1, max_size=6)
 NEWLINES = st.sampled_from(["\n", "\r\n", "\r", "\n\n", " \n", "\n# note\n"])
 
 
@@ -26,17 +25,16 @@ def read(content, suffix):
 
 def assert_is_mesh(geometry, vertices, polygons):
     np.testing.assert_array_equal(geometry.vertices, vertices)
-    fans = [[p[0], b, c] for p in polygons for b, c in itertools.pairwise(p[1:])]
-    assert geometry.triangles.tolist() == fans
+    assert geometry.triangles.tolist() == polygons
 
 
-@given(TABLES, POLYGONS, st.sampled_from(["OFF", "OFF ", "COFF\n"]), NEWLINES, st.booleans())
+@given(TABLES, FACES, st.sampled_from(["OFF", "OFF ", "COFF\n"]), NEWLINES, st.booleans())
 def test_off_round_trip(vertices, polygons, header, newline, coloured):
     text = samples.off(vertices, polygons, header, after_face=" 1 2 3" * coloured)
     assert_is_mesh(read(text.replace("\n", newline), ".off"), vertices, polygons)
 
 
-@given(TABLES, POLYGONS, st.sampled_from(["{0}", "{0}/7", "{0}//7"]), NEWLINES, st.booleans())
+@given(TABLES, FACES, st.sampled_from(["{0}", "{0}/7", "{0}//7"]), NEWLINES, st.booleans())
 def test_obj_round_trip(vertices, polygons, corner, newline, relative):
     text = samples.obj(vertices, polygons, corner, -len(vertices) if relative else 1)
     assert_is_mesh(read(text.replace("\n", newline), ".obj"), vertices, polygons)
@@ -51,6 +49,25 @@ def test_text_round_trip(points, order, delimiter, newline, decimal_comma):
         body = body.replace(".", ",")
     text = f"A title\n{header}\n{body}".replace("\n", newline)
     np.testing.assert_array_equal(read(text, ".csv").vertices, points)
+
+
+@given(
+    st.lists(st.integers(3, 9), min_size=1, max_size=5),
+    st.sampled_from(["ascii", "binary_big_endian"]),
+    st.integers(0, 99),
+)
+def test_star_shaped_polygons_keep_their_area(sizes, form, seed):
+    rng, vertices, polygons, area = np.random.default_rng(seed), [], [], 0
+    for size in sizes:
+        angles, radii = 2 * np.pi * np.arange(size) / size, rng.uniform(0.1, 1, size)
+        polygons.append(range(len(vertices), len(vertices) + size))
+        vertices += list(
+            np.column_stack([radii * np.cos(angles), 0 * radii, radii * np.sin(angles)])
+        )
+        area += (radii * np.roll(radii, 1)).sum() * np.sin(angles[1]) / 2
+    geometry = read(samples.ply(vertices, polygons, form), ".ply")
+    a, b, c = geometry.vertices[geometry.triangles].swapaxes(0, 1)
+    np.testing.assert_allclose(np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2, area)
 
 
 @given(arrays(st.sampled_from(["<i2", ">i4", "u1"]), (5, 4)), st.sampled_from("CF"))
@@ -90,6 +107,8 @@ VALID = {
     ".off": samples.off(faces=samples.POLYGONS),
     ".obj": samples.obj(),
     ".csv": "x,y,z\n1,2,3\n",
+    ".ply": samples.ply(faces=samples.POLYGONS).decode(),
+    ".stl": samples.text_stl(samples.TRIANGLES[:2]),
 }
 
 

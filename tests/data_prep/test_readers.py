@@ -3,14 +3,18 @@
 import io
 import pickle
 import re
+import struct
+import tempfile
+from pathlib import Path
 
 import laspy
 import numpy as np
+import pye57
 import pypcd4
 import pytest
 import trimesh
 
-from data_prep import clouds, files
+from data_prep import clouds, readers
 from data_prep.errors import UserError
 from data_prep.sampling import Sampling
 from tests.data_prep import samples
@@ -18,6 +22,8 @@ from tests.data_prep.samples import POLYGONS, TRIANGLES, VERTICES, npy, obj, off
 
 POINTS = samples.points()
 WITH_GAPS = np.insert(POINTS, [0, 7, 7], np.nan, axis=0)
+Y_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+XYZI = np.float32(np.column_stack([POINTS / [9, 1, 99] + [600, 0, -9], np.linspace(0, 1, 40)]))
 
 
 def glb():
@@ -27,6 +33,7 @@ def glb():
     scene.add_geometry(moved, transform=trimesh.transformations.translation_matrix([8, 0, 0]))
     shrunk = trimesh.Trimesh(VERTICES / 4, TRIANGLES[5:], process=False)
     scene.add_geometry(shrunk, transform=np.diag([4.0, 4, 4, 1]))
+    scene.apply_transform(Y_UP)
     return scene.export(file_type="glb")
 
 
@@ -48,6 +55,52 @@ def las(compressed):
     stream = io.BytesIO()
     scan.write(stream, do_compress=compressed)
     return stream.getvalue()
+
+
+def e57():
+    """Two scans, the second stored moved and turned, and put right by its pose."""
+    x, y, z = (POINTS[15:] - [5, 6, 7]).T
+    scans = [(POINTS[:15].T, [1, 0, 0, 0], [0, 0, 0]), ((-x, -y, z), [0, 0, 0, 1], [5, 6, 7])]
+    with tempfile.NamedTemporaryFile(suffix=".e57") as scratch:
+        with pye57.E57(scratch.name, "w") as file:
+            for xyz, turn, move in scans:
+                fields = {f"cartesian{a}": np.array(v) for a, v in zip("XYZ", xyz, strict=True)}
+                file.write_scan_raw(fields, rotation=np.array(turn), translation=np.array(move))
+        return Path(scratch.name).read_bytes()
+
+
+def ptx(points, matrix):
+    body = rows(np.vstack([points, [0, 0, 0]]), "{} {} {} 0.5")
+    return f"1\n{len(points) + 1}\n" + "0 0 0\n" * 4 + rows(matrix, "{} {} {} 0") + body
+
+
+def npz(**arrays):
+    stream = io.BytesIO()
+    np.savez_compressed(stream, **arrays)
+    return stream.getvalue()
+
+
+def plain_pcd(fields, body, data="ascii"):
+    return f"VERSION .5\n{fields}\nWIDTH 20\nHEIGHT 2\nDATA {data}\n".encode() + body
+
+
+def as_pcl_writes_ply():
+    header, body = ply(POINTS, [], "binary_little_endian").split(b"property list")
+    camera = b"element camera 1\nproperty float view_px\nproperty int viewportx\nend_header\n"
+    return header + camera + body.partition(b"end_header\n")[2] + bytes(8)
+
+
+def as_realsense_writes_ply():
+    header = ply(VERTICES, TRIANGLES).partition(b"end_header")[0].decode()
+    header = header.replace("element face", "property uchar red\nelement face")
+    faces = rows(TRIANGLES, "3 {:.0f} {:.0f} {:.0f}")
+    return f"{header}end_header\n{rows(VERTICES, '{} {} {} ', '\n255\n')}{faces}"
+
+
+def unchunked_laz():
+    content = las(True)
+    start = content.index(b"laszip encoded") + 52
+    return content[:start] + struct.pack("<H", 1) + content[start + 2 :]
 
 
 MESHES = {
@@ -76,6 +129,14 @@ MESHES = {
     "solids.stl": samples.text_stl(TRIANGLES[:3]) + samples.text_stl(TRIANGLES[3:]),
     "binary.STL": samples.binary_stl(),
     "nodes.glb": glb(),
+    "two corners.obj": obj(faces=[[0, 1], *TRIANGLES, [2, 3]]),
+    "decimal commas.obj": obj().replace(".", ","),
+    "mixed.ply": ply(faces=POLYGONS, form="binary_big_endian"),
+    "RealSense.ply": as_realsense_writes_ply(),
+    "blank lines.ply": ply().replace(b"\n", b"\r\n\r\n") + b"\x1a\0\0",
+    "unused NaN.ply": ply(np.vstack([[np.nan] * 3, VERTICES]), np.add(TRIANGLES, 1)),
+    "spaced.stl": samples.text_stl().replace("endsolid", "end solid").upper(),
+    "spare bytes.stl": samples.binary_stl() + bytes(77),
 }
 
 CLOUDS = {
@@ -109,9 +170,25 @@ CLOUDS = {
     "ascii.pcd": pcd("ascii"),
     "binary.pcd": pcd("binary"),
     "compressed.pcd": pcd("binary_compressed"),
+    "old.pcd": plain_pcd("COLUMNS\tX  Y Z", rows(POINTS, "{}\t{}  {} ").encode()),
+    "padded.pcd": plain_pcd(
+        "FIELDS _ x y _ z _\nSIZE 1 4 4 1 4 1\nTYPE U F F U F U\nCOUNT 4 1 1 0 1 4",
+        np.pad(POINTS, ((0, 0), (1, 1))).astype("<f4").tobytes() + bytes(9),
+        "binary",
+    ),
+    "PCL.ply": as_pcl_writes_ply(),
+    "latin-1.ply": ply(POINTS, []).replace(b"element v", b"comment Geh\xe4use\nelement v"),
+    "faces without area.off": off(POINTS, [[0, 0, 1]]),
+    "scans.e57": e57(),
+    "scans.ptx": ptx(POINTS[:9], np.eye(4, 3))
+    + ptx(POINTS[9:, ::-1] - 4, [*np.eye(3)[::-1], [4] * 3]),
+    "one.npz": npz(points=POINTS),
+    "colours.asc": rows(POINTS, "{} {} {} 9 9 9"),
     "survey.las": las(False),
     "survey.laz": las(True),
-    "points.glb": trimesh.Scene(trimesh.PointCloud(POINTS)).export(file_type="glb"),
+    "points.glb": trimesh.Scene(trimesh.PointCloud(POINTS @ Y_UP[:3, :3].T)).export(
+        file_type="glb"
+    ),
 }
 
 BAD = {
@@ -124,7 +201,6 @@ BAD = {
     "index.off": (off(faces=[[0, 1, 10]]), "out of range"),
     "negative.off": (off(faces=[[0, 1, -1]]), "out of range"),
     "nan.off": (off(np.vstack([VERTICES[1:], [np.nan] * 3])), "not finite"),
-    "flat.off": (off(faces=[[0, 0, 1]]), "any area"),
     "index.obj": (obj(first_index=0), "out of range"),
     "cut.obj": (obj()[:-3], "truncated"),
     "prose.obj": ("Dear reader\n", "no points"),
@@ -158,6 +234,17 @@ BAD = {
     "promises.pcd": (pcd("binary").replace(b"POINTS 43", b"POINTS 9999999999"), "past the limit"),
     "cut.las": (las(False)[:-34], "promises 40 points"),
     "cut.laz": (las(True)[:-100], "truncated"),
+    "LASzip 1.laz": (unchunked_laz(), "LASzip 1.x"),
+    "prose.las": ("Dear reader\n", "not LAS"),
+    "cut.e57": (e57()[:-99], "truncated"),
+    "two.npz": (npz(a=POINTS, b=POINTS), r"2 arrays \(a, b\)"),
+    "splats.ply": (ply(POINTS, []).replace(b"double x", b"uint packed"), "no x, y and z"),
+    "long rows.ply": (ply(POINTS, []).replace(b"5\n", b"5 1 1\n"), "header declares 3"),
+    "three.xyz": (rows(POINTS[:3]), "too few"),
+    "five.bin": (np.pad(XYZI, ((0, 0), (0, 1))).tobytes(), "rows of 4 floats"),
+    "three.bin": (XYZI[:, :3].tobytes(), "rows of 4 floats"),
+    "six.bin": (np.pad(XYZI, ((0, 0), (0, 2))).tobytes(), "rows of 4 floats"),
+    "doubles.bin": (np.float64(XYZI).tobytes(), "rows of 4 floats"),
     "model.fbx": ("anything", "Convert it"),
 }
 
@@ -193,7 +280,7 @@ def test_bad_file_is_named_with_its_cause(name, tmp_path):
 
 def test_oversized_file_is_refused_unread(tmp_path):
     with (tmp_path / "scan.xyz").open("wb") as sparse:
-        sparse.truncate(files.MAX_BYTES + 1)
+        sparse.truncate(readers.geometry.MAX_BYTES + 1)
     with pytest.raises(UserError, match="size limit of 4 GiB"):
         clouds.from_file(tmp_path / "scan.xyz")
 
@@ -203,3 +290,31 @@ def test_missing_file_and_bad_array_are_named(tmp_path):
         clouds.from_file(tmp_path / "absent.off")
     with pytest.raises(UserError, match=r"cloud 3: has shape \[3\]"):
         clouds.from_array([1, 2, 3], name="cloud 3")
+
+
+@pytest.mark.parametrize(("name", "width"), [("kitti.bin", 4), ("nuscenes.pcd.bin", 5)])
+def test_bare_floats_are_read_by_their_name(name, width, tmp_path):
+    path = samples.write(tmp_path, {name: np.pad(XYZI, ((0, 0), (0, width - 4))).tobytes()}) / name
+    np.testing.assert_array_equal(clouds.from_file(path), clouds.from_array(XYZI[:, :3]))
+
+
+@pytest.mark.parametrize("write", [obj, off, ply])
+@pytest.mark.parametrize("start", range(8))
+def test_a_concave_polygon_is_covered_exactly(write, start):
+    outline = [(0, 0), (8, 0), (8, 8), (7, 8), (7, 1), (1, 1), (1, 8), (0, 8)]
+    content = write([(x, 3, z) for x, z in outline], [np.roll(range(8), start)])
+    content = content.encode() if isinstance(content, str) else content
+    found = readers.read(io.BytesIO(content), f".{write.__name__}")
+    assert trimesh.Trimesh(found.vertices, found.triangles).area == pytest.approx(8 + 2 * 7)
+
+
+def test_a_librarys_panic_is_the_files_fault(tmp_path, monkeypatch):
+    class Panic(BaseException):
+        pass
+
+    def panic(*_, **__):
+        raise Panic("called unwrap")
+
+    monkeypatch.setattr(laspy, "open", panic)
+    with pytest.raises(UserError, match=r"a\.laz: could not be read(?!.*unwrap)"):
+        clouds.from_file(samples.write(tmp_path, {"a.laz": las(True)}) / "a.laz")

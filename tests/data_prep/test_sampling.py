@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from data_prep import clouds
+from data_prep.coordinates import z_up
 from data_prep.errors import UserError
 from data_prep.readers import geometry
 from data_prep.sampling import Sampling, sample
@@ -71,14 +72,23 @@ def test_y_up_is_rotated_without_mirroring():
     )
 
 
+@pytest.mark.parametrize("up", ["x", "y", "z", "-x", "-y", "-z"])
+def test_every_up_axis_is_turned_upright_without_mirroring(up):
+    turn = z_up(np.eye(3), up)
+    assert np.linalg.det(turn) == 1
+    assert turn[2, "xyz".index(up[-1])] == (-1 if "-" in up else 1)
+    upright = clouds.from_array(samples.points() @ turn, Sampling(up))
+    np.testing.assert_array_equal(upright, clouds.from_array(samples.points()))
+
+
 def test_seed_changes_the_choice():
     first, second = (clouds.from_array(GRID, Sampling(seed=seed)) for seed in (0, 1))
     assert np.abs(first - second).mean() > 0.1
 
 
 def test_unknown_up_axis_is_refused():
-    with pytest.raises(UserError, match="up is 'x'"):
-        Sampling(up="x")
+    with pytest.raises(UserError, match="up is 'w'"):
+        Sampling(up="w")
 
 
 def test_a_few_far_points_are_dropped_and_a_distant_part_is_not():

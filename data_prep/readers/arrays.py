@@ -1,0 +1,60 @@
+"""Arrays, and other libraries' objects, as geometry."""
+
+from typing import Any
+
+import numpy as np
+
+from data_prep.readers import columns, geometry
+
+
+def from_object(value: Any, choice: str | None = None) -> geometry.Geometry:
+    """An array, a pandas frame, or a cloud or mesh of trimesh or Open3D. None is imported."""
+    if hasattr(value, "to_records"):
+        value = value.to_records(index=False)
+    elif hasattr(value, "to_geometry"):  # trimesh's scene
+        value = value.to_geometry()
+    elif hasattr(value, "to_legacy"):  # Open3D's tensor classes
+        value = value.to_legacy()
+    if hasattr(value, "vertices"):
+        faces = np.asarray(
+            value.faces if hasattr(value, "faces") else getattr(value, "triangles", [])
+        )
+        return geometry.mesh(np.asarray(value.vertices), faces.reshape(-1, 3).astype(np.int64))
+    try:
+        array = np.asarray(getattr(value, "points", value))
+    except ValueError:
+        raise ValueError("has rows of different lengths") from None
+    return from_array(array, choice)
+
+
+def from_array(array: np.ndarray, choice: str | None = None) -> geometry.Geometry:
+    """[points, 3 or more], an organised [height, width, 3 or more], or records with x, y and z."""
+    if array.dtype.names:
+        array, choice = _from_records(array.ravel(), choice), None
+    if array.dtype.kind not in "fiu":
+        raise ValueError(f"holds values of type {array.dtype}, not real numbers")
+    if not array.size:
+        raise ValueError("holds no points")
+    if array.ndim == 3 and array.shape[2] > max(16, array.shape[0]):
+        raise ValueError(
+            f"has shape {list(array.shape)}: transpose it, so that x, y and z come last"
+        )
+    if array.ndim not in (2, 3) or array.shape[-1] < 3:
+        raise ValueError(
+            f"has shape {list(array.shape)}, where a cloud has [points, 3] or [height, width, 3], "
+            "or is wider"
+        )
+    table = array.reshape(-1, array.shape[-1])
+    columns.check_upright(*table.shape)
+    if choice:
+        return geometry.cloud(table[:, columns.chosen(choice, [], table.shape[1])])
+    columns.check_first_three(table[:, :3], table[:: max(1, len(table) // 1000), 3:])
+    return geometry.cloud(table[:, :3])
+
+
+def _from_records(records: np.ndarray, choice: str | None) -> np.ndarray:
+    names = list(records.dtype.names or ())
+    found = columns.chosen(choice, names, len(names)) if choice else columns.named(names)
+    if not found and not all(name.isdecimal() for name in names):  # pandas numbers unnamed columns
+        columns.check_unnamed_header(names)
+    return np.column_stack([records[names[column]] for column in found or range(len(names))])
