@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from absl import flags
 
@@ -23,7 +24,6 @@ from maml_pointnet.data.splits import distinct_shapes, split_shapes
 from maml_pointnet.evaluation.evaluator import Evaluator
 from maml_pointnet.evaluation.metrics import Answers, Score
 from maml_pointnet.evaluation.results import outputs
-from maml_pointnet.methods.whitening import Whitening
 from maml_pointnet.prediction.familiarity import Familiarity
 from maml_pointnet.training import devices
 
@@ -87,7 +87,7 @@ def fold(split: str) -> Subject:
 
 def paper() -> None:
     folds = [fold(f"paper:{index}") for index in range(5)]
-    _header("task", "mean", *(subject.model.config.split for subject in folds))
+    header("task", "mean", *(subject.model.config.split for subject in folds))
     for cell in itertools.product((3, 5), (1, 2, 3, 5, 7)):
         _folds_row("{}×{}".format(*cell), [subject.accuracies(*cell) for subject in folds])
     for cell in ((5, 1), (5, 5)):
@@ -96,40 +96,42 @@ def paper() -> None:
             for subject in folds
         ]
         _folds_row("gain from the inner steps, {}×{}".format(*cell), gains, digits=2)
-    _row("temperature", "", *(str(subject.model.temperature) for subject in folds))
+    row("temperature", "", *(str(subject.model.temperature) for subject in folds))
 
 
 def published() -> None:
     folds = [fold(f"cv4:{index}") for index in range(4)]
-    _header("task", "mean", *(subject.model.config.split for subject in folds))
+    header("task", "mean", *(subject.model.config.split for subject in folds))
     for shot in (1, 5):
         _folds_row(f"5×{shot}", [subject.accuracies(5, shot, 700, n_query=10) for subject in folds])
     subject = Subject.on_test_classes(trained("modelnet40-fs", "modelnet40-fs"), num_points=512)
-    _header("", "5×1", "5×5")
-    _row("modelnet40-fs", *(_mean([subject.accuracies(5, shot, 700)]) for shot in (1, 5)))
+    header("", "5×1", "5×5")
+    row("modelnet40-fs", *(_mean([subject.accuracies(5, shot, 700)]) for shot in (1, 5)))
 
 
 def robustness() -> None:
     clean = fold("paper:0")
     before = [clean.accuracies(*cell) for cell in _THREE_CELLS]
-    _header("loss from", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
+    header("loss from", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
     changes: dict[str, dict] = {name: {"perturb": name} for name in ("heading", "noise", "half")}
     for name, options in (changes | {"256 points": {"num_points": 256}}).items():
         subject = Subject.on_test_classes(clean.model, **options)
         after = [subject.accuracies(*cell) for cell in _THREE_CELLS]
-        _row(name, *(_mean([old - new]) for old, new in zip(before, after, strict=True)))
+        row(name, *(_mean([old - new]) for old, new in zip(before, after, strict=True)))
 
 
 def ablation() -> None:
     def unwhitened(trained: model.Model) -> model.Model:
-        centre, directions = trained.params["whitening"]
-        params = trained.params | {"whitening": Whitening(centre, 0 * directions)}
+        params = trained.params | {
+            "whitening": jax.tree.map(np.zeros_like, trained.params["whitening"])
+        }
         return dataclasses.replace(trained, params=params)
 
     full = fold("paper:0").model
     untrained = trained("untrained", "paper:0", "steps=0")
     episodic = ("pretrain.loss=episodes", "n_way=8", "inner_steps=0", "pretrain.lr=0.01")
-    protonet = trained("protonet", "paper:0", *episodic, f"steps={full.config.pretrain.steps}")
+    budget = (f"{name}={full.config.pretrain.steps}" for name in ("steps", "pretrain.steps"))
+    protonet = trained("protonet", "paper:0", *episodic, *budget)
     plain = ("backbone=pointnet", "model.tnets=False", "model.head=()", "pretrain.lr=0.005")
     pointnet = trained("pointnet", "paper:0", *plain, "num_points=256")
     rows = {
@@ -142,10 +144,10 @@ def ablation() -> None:
         "the full method": (full, full.config.inner_steps),
         "the full method on a plain PointNet, 256 points": (pointnet, full.config.inner_steps),
     }
-    _header("", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
+    header("", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
     for name, (variant, steps) in rows.items():
         subject = fold("paper:0") if variant is full else Subject.on_test_classes(variant)
-        _row(name, *(_mean([subject.accuracies(*c, inner_steps=steps)]) for c in _THREE_CELLS))
+        row(name, *(_mean([subject.accuracies(*c, inner_steps=steps)]) for c in _THREE_CELLS))
 
 
 def bundled() -> None:
@@ -153,26 +155,26 @@ def bundled() -> None:
     everything = distinct_shapes(data.data)
     seen = outputs(data.data.class_names, shipped.train_classes)[data.data.label] >= 0
     cells = ((3, 1), (3, 3), (3, 5), (5, 1), (5, 3), (5, 5))
-    _header("ShapeNet", *("{}×{}".format(*cell) for cell in cells))
+    header("ShapeNet", *("{}×{}".format(*cell) for cell in cells))
     for name, shapes in (("all classes", everything), ("unseen classes", everything & ~seen)):
         subject = Subject(shipped, data, shapes)
         answers = [subject.answers(*cell) for cell in cells]
-        _row(name, *(_mean([found.accuracies()]) for found in answers))
+        row(name, *(_mean([found.accuracies()]) for found in answers))
         errors = (found.calibration_error(shipped.temperature) for found in answers)
-        _row("its calibration error", *(f"{100 * error:.1f}" for error in errors))
+        row("its calibration error", *(f"{100 * error:.1f}" for error in errors))
 
     limits = (0, 0.1, 0.25)
-    _header("flagged: known / strangers", *(f"familiarity ≤ {limit}" for limit in limits))
+    header("flagged: known / strangers", *(f"familiarity ≤ {limit}" for limit in limits))
     for cell in ((3, 3), (5, 3), (5, 10)):
         known, strangers = _familiarities(subject, *cell)
         shares = (f"{(known <= n).mean():.0%} / {(strangers <= n).mean():.0%}" for n in limits)
-        _row("{}×{}".format(*cell), *shares)
+        row("{}×{}".format(*cell), *shares)
 
 
 def _familiarities(subject: Subject, way: int, shot: int) -> tuple[np.ndarray, np.ndarray]:
     """Of queries from the support set's classes and from one other class, in 600 episodes."""
     features, members = map(np.asarray, devices.copy_to_host(subject.pool)[:2])
-    classes = [row[row >= 0] for row in members if row[0] >= 0]
+    classes = [shapes[shapes >= 0] for shapes in members if shapes[0] >= 0]
     rng, found = np.random.default_rng(0), []
     for _ in range(600):
         chosen = rng.permutation(len(classes))[: way + 1]
@@ -188,16 +190,16 @@ def _mean(folds: Iterable[np.ndarray], digits: int = 1) -> str:
 
 
 def _folds_row(name: str, folds: list[np.ndarray], digits: int = 1) -> None:
-    _row(name, _mean(folds, digits), *(f"{100 * one.mean():.{digits}f}" for one in folds))
+    row(name, _mean(folds, digits), *(f"{100 * one.mean():.{digits}f}" for one in folds))
 
 
-def _header(*cells: str) -> None:
+def header(*cells: str) -> None:
     print()
-    _row(*cells)
-    _row(*["---"] * len(cells))
+    row(*cells)
+    row(*["---"] * len(cells))
 
 
-def _row(*cells: str) -> None:
+def row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 

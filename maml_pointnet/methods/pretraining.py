@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from maml_pointnet.methods.cosine import class_means, unit
+from maml_pointnet.methods.cosine import unit
 from maml_pointnet.methods.embedding import joined
 from maml_pointnet.methods.interface import Apply, Episode, Examples, Output, Params, assess
+from maml_pointnet.methods.prototypes import Prototypes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,5 +34,5 @@ class Pretraining:
         inputs = joined(episode).inputs
         features, _, penalty = self.backbone(params["backbone"], inputs, None, key)
         known, asked = jnp.split(unit(features), [len(support.labels)])
-        means = class_means(Examples(known, support.labels), way)
-        return assess(Output(self.scale * asked @ means.T, penalty=penalty), query)
+        nearest = Prototypes.of(Examples(known, support.labels), way).nearest()
+        return assess(Output(self.scale * nearest(asked), penalty=penalty), query)

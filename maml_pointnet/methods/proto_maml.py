@@ -6,20 +6,28 @@ inner steps adapt it, on features that pre-training has fixed. With no inner ste
 
 import dataclasses
 import functools
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from maml_pointnet.methods.cosine import class_means, unit
+from maml_pointnet.methods.cosine import unit
 from maml_pointnet.methods.embedding import Embedding, Features
 from maml_pointnet.methods.interface import Episode, Examples, Output, Params, assess
 from maml_pointnet.methods.maml import Maml
+from maml_pointnet.methods.prototypes import Linear, Prototypes
 from maml_pointnet.methods.whitening import Whitening
 
 # A factor on the inner rate, and the logits' scale in each loop. The head holds their logarithms.
 _HEAD = {"rate": 1.0, "support_scale": 4.0, "query_scale": 10.0}
+# The offsets' share of the inner loss's curvature, beside the weights'.
+_OFFSET_SHARE = 0.25
+
+
+class Adapted(NamedTuple):
+    scores: Linear
+    lead: Float[Array, "way way"]  # how much of the first class's lead over the second counts
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -46,25 +54,65 @@ class ProtoMaml(Embedding):
     def embed(self, params: Params, inputs: Any) -> Features:
         return unit(params["whitening"](self.features(params, inputs)))
 
-    def adapt(self, params: Params, support: Examples) -> Float[Array, "way width"]:
-        """The head's weights for this support set."""
-        start = class_means(support, self.way)
-        head = params["head"] | {"start": start, "change": jnp.zeros_like(start)}
-        return _weights(self._maml.inner_update(head, support)[0])
+    def adapt(self, params: Params, support: Examples) -> Adapted:
+        """The head for this support set, in which each class weighs the same."""
+        classes = Prototypes.of(support, self.way)
+        start = classes.nearest()
+        if not self.inner_steps:
+            return Adapted(start, jnp.ones((self.way, self.way), start.offsets.dtype))
 
-    def predict(self, params: Params, adapted: Array, queries: Features) -> Array:
-        return jnp.exp(params["head"]["query_scale"]) * queries @ adapted.T
+        # What all the examples share tells no class from another, and where classes are alike it
+        # would be nearly all of the curvature.
+        centre, weights = classes.means.mean(0), 1 / (self.way * classes.sizes[support.labels])
+        centred = support.inputs - centre
+        spread = _largest_variance(centred, weights)
+        constant = jnp.sqrt(_OFFSET_SHARE * spread)
+        overlap = classes.overlap()
+        rate = self._stable_rate(params["head"], jnp.hypot(spread, constant**2))
+        # The steps would fit noise in classes that overlap, and favour the larger of unequal ones.
+        rate *= (1 - overlap.min()) * classes.evenness
+
+        # A factor on the inputs enters the gradient and the scores, so its square scales the rate.
+        gain = jnp.sqrt(rate + 1e-12)
+        inputs = start(support.inputs), gain * centred, jnp.full((len(centred), 1), gain * constant)
+        zeros = jax.tree.map(jnp.zeros_like, start)
+        head = {"scale": params["head"]["support_scale"], "change": zeros}
+        head, _ = self._maml.inner_update(head, Examples(inputs, support.labels, weights))
+        change = gain * head["change"].weights
+        offsets = gain * constant * head["change"].offsets - change @ centre
+        scores = Linear(start.weights + change, start.offsets + offsets)
+        return Adapted(scores, 1 - 0.9 * overlap**8)
+
+    def predict(self, params: Params, adapted: Adapted, queries: Features) -> Array:
+        """Logits, near even between classes that the support set does not tell apart."""
+        scores = adapted.scores(queries)
+        behind = (scores - scores.max(1, keepdims=True)) * adapted.lead[scores.argmax(1)]
+        return jnp.exp(params["head"]["query_scale"]) * behind
+
+    def _stable_rate(self, head: Params, variance: Array) -> Array:
+        """The learned rate, kept below a limit under which no step raises the support loss.
+
+        Softmax regression's curvature is at most `steepness / 2` (Böhning, 1992), so rates up to
+        `4 / steepness` descend. At even odds it is `steepness / way`, which a step should not pass.
+        """
+        steepness = jnp.exp(2 * head["support_scale"]) * variance
+        limit = min(self.way, 4) / steepness
+        return limit * jnp.tanh(self.inner_lr * jnp.exp(head["rate"]) / limit)
 
     @functools.cached_property
     def _maml(self) -> Maml:
-        adapted = dict.fromkeys([*_HEAD, "start"], False) | {"change": True}
-        return Maml(_apply_head, self.inner_lr, self.inner_steps, self.second_order, adapted)
+        adapted = {"scale": False, "change": True}
+        return Maml(_apply_head, 1.0, self.inner_steps, self.second_order, adapted)
 
 
-def _apply_head(head: Params, features: Features, *_: Any) -> Output:
-    return Output(jnp.exp(head["support_scale"]) * features @ _weights(head).T)
+def _apply_head(head: Params, inputs: tuple[Array, Array, Array], *_: Any) -> Output:
+    (start, features, constant), change = inputs, head["change"]
+    scores = start + features @ change.weights.T + constant * change.offsets
+    return Output(jnp.exp(head["scale"]) * scores)
 
 
-def _weights(head: Params) -> Array:
-    # The factor enters once here and once in the gradient, so it multiplies the rate by exp(rate).
-    return head["start"] + jnp.exp(head["rate"] / 2) * head["change"]
+def _largest_variance(centred: Features, weights: Array) -> Array:
+    """A bound on the variance along any direction: the Frobenius norm of the covariance."""
+    rows = jnp.sqrt(weights)[:, None] * centred
+    gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
+    return jnp.sqrt(jnp.square(gram).sum() + 1e-12)

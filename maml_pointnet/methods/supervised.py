@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from maml_pointnet.methods.cosine import class_means
 from maml_pointnet.methods.embedding import Embedding, Features
 from maml_pointnet.methods.interface import Examples, Output, Params, assess
+from maml_pointnet.methods.prototypes import Linear, Prototypes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,11 +32,11 @@ class Supervised(Embedding):
         """Logits for the training classes."""
         return _logits(params["head"], self.features(params, inputs))
 
-    def adapt(self, params: Params, support: Examples) -> Float[Array, "way width"]:
-        return class_means(support, self.way)
+    def adapt(self, params: Params, support: Examples) -> Linear:
+        return Prototypes.of(support, self.way).nearest()
 
-    def predict(self, params: Params, adapted: Array, queries: Features) -> Array:
-        return 10 * queries @ adapted.T
+    def predict(self, params: Params, adapted: Linear, queries: Features) -> Array:
+        return 10 * adapted(queries)
 
 
 def _logits(head: Params, features: Features) -> Array:

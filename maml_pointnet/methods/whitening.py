@@ -31,6 +31,8 @@ class Whitening(NamedTuple):
         classes: int,
         rank: int,
     ) -> Self:
+        if not rank:
+            return cls.identity(features.shape[1], 0)
         members = jax.nn.one_hot(labels, classes, dtype=features.dtype)
         means = members.T @ features / jnp.maximum(members.sum(0), 1)[:, None]
         residuals = features - means[labels]

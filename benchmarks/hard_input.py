@@ -1,0 +1,136 @@
+"""Measures the bundled model on alike classes, unequal classes and dirty scans.
+
+python -m benchmarks.hard_input
+
+It needs data/modelnet40.h5 and data/shapenet.h5, and prints the tables of docs/model.md.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+
+from benchmarks.accuracy import Subject, corpus, header, row
+from data_prep.errors import run_command
+from maml_pointnet import FewShotClassifier, launch, learner, model, precision
+from maml_pointnet.data.splits import distinct_shapes
+from maml_pointnet.evaluation.metrics import probabilities
+from maml_pointnet.methods.interface import Examples
+
+_QUERIES, _EPISODES = 10, 300
+_LARGEST_CLASS = 250
+
+
+@functools.cache
+def _classes(name: str) -> dict[str, np.ndarray]:
+    """Each class's features."""
+    data = corpus(name).data
+    kept = distinct_shapes(data)
+    for label in np.unique(data.label):
+        kept[np.flatnonzero(kept & (data.label == label))[_LARGEST_CLASS:]] = False
+    features = np.asarray(Subject(model.load(), corpus(name), kept).pool[0])
+    return {n: features[kept & (data.label == i)] for i, n in enumerate(data.class_names)}
+
+
+@functools.cache
+def _head(inner_steps: int | None) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+    """From two-class episodes' examples, labels and queries to the probabilities."""
+    bundled = model.load()
+    steps = {} if inner_steps is None else {"inner_steps": inner_steps}
+    _, method = learner.build(bundled.config_for({"n_way": 2} | steps))
+
+    def logits(examples: jax.Array, labels: jax.Array, queries: jax.Array) -> jax.Array:
+        adapted = method.adapt(bundled.params, Examples(examples, labels))
+        return method.predict(bundled.params, adapted, queries)
+
+    compiled = precision.jit(jax.vmap(logits, (0, None, 0)))
+    return lambda *episodes: probabilities(np.asarray(compiled(*episodes)), bundled.temperature)
+
+
+def _chances(
+    pair: Sequence[np.ndarray], shots: Sequence[int], inner_steps: int | None = None
+) -> np.ndarray:
+    """[episodes, 2, queries]: the probability that each query of the two classes gives its own."""
+    rng = np.random.default_rng(0)
+    first = rng.random((_EPISODES, len(pair[0]))).argsort()
+    second = (
+        first[:, ::-1] if pair[0] is pair[1] else rng.random((_EPISODES, len(pair[1]))).argsort()
+    )
+    drawn = [
+        f[order[:, : k + _QUERIES]]
+        for f, order, k in zip(pair, (first, second), shots, strict=True)
+    ]
+    examples = np.concatenate([features[:, _QUERIES:] for features in drawn], axis=1)
+    queries = np.concatenate([features[:, :_QUERIES] for features in drawn], axis=1)
+    found = _head(inner_steps)(examples, np.repeat([0, 1], shots), queries)
+    return np.stack([found[:, :_QUERIES, 0], found[:, _QUERIES:, 1]], axis=1)
+
+
+def alike() -> None:
+    header("two classes, 5 shots", "pairs", "mean gain", "worst pair", "one class as two")
+    for name in ("modelnet40", "shapenet"):
+        classes = _classes(name)
+        gains = {}
+        for names in itertools.combinations(classes, 2):
+            pair = [classes[name] for name in names]
+            after, before = ((_chances(pair, (5, 5), steps) > 0.5).mean() for steps in (None, 0))
+            gains[" / ".join(names)] = 100 * (after - before)
+        worst = min(gains, key=gains.__getitem__)
+        halves = [_chances((f, f), (5, 5)) for f in classes.values() if len(f) >= 30]
+        top = 0.5 + abs(np.array(halves) - 0.5).mean()
+        mean = np.mean(list(gains.values()))
+        row(name, str(len(gains)), f"{mean:+.2f}", f"{gains[worst]:+.2f}, {worst}", f"{top:.2f}")
+
+
+def unequal() -> None:
+    header("examples", "small class's recall", "large class's recall")
+    classes = _classes("shapenet").values()
+    pairs = [pair for pair in itertools.permutations(classes, 2) if len(pair[1]) >= 60]
+    for shots in ((1, 1), (1, 5), (1, 50), (3, 3), (3, 50)):
+        recalls = np.mean([_chances(pair, shots) > 0.5 for pair in pairs], axis=(0, 1, 3))
+        row("{} against {}".format(*shots), *(f"{100 * recall:.1f}" for recall in recalls))
+
+
+def dirty() -> None:
+    data, rng = corpus("shapenet").data, np.random.default_rng(0)
+    scans = [
+        points[:count] + np.array([0, 3, 0])
+        for points, count in zip(data.points, data.num_points, strict=True)
+    ]
+    is_example = np.array(
+        [(data.label[:i] == label).sum() < 5 for i, label in enumerate(data.label)]
+    )
+    classifier = FewShotClassifier().fit(
+        itertools.compress(scans, is_example), data.label[is_example]
+    )
+    queries = list(itertools.compress(scans, ~is_example))
+
+    def scatter(share: float, reach: float) -> Callable[[int], np.ndarray]:
+        return lambda n: rng.uniform(-reach, reach, (int(share * n), 3)) + np.array([0, 3, 0])
+
+    additions = {
+        "nothing": scatter(0, 0),
+        "as many rows of 0 0 0": lambda n: np.zeros((n, 3)),
+        **{
+            f"{share:.0%} more points, within {reach} radii": scatter(share, reach)
+            for share in (0.02, 0.08)
+            for reach in (10, 3, 1.5)
+        },
+    }
+    header("added to each query", "accuracy")
+    for name, rows in additions.items():
+        changed = (np.vstack([scan, rows(len(scan))]) for scan in queries)
+        row(name, f"{100 * classifier.score(changed, data.label[~is_example]):.1f}")
+
+
+def main() -> None:
+    launch.start_jax(tasks=8)
+    alike()
+    unequal()
+    dirty()
+
+
+if __name__ == "__main__":
+    run_command(main)
