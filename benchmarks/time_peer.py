@@ -20,7 +20,7 @@ GPU = torch.cuda.is_available()
 def measure(mode: str, case: Case, budget: float) -> float:
     """Seconds for a meta-batch, or in the mode "evaluate" for an episode."""
     torch.set_default_device("cuda" if GPU else "cpu")
-    torch.set_float32_matmul_precision("high" if GPU else "highest")  # TF32, as JAX uses
+    torch.set_float32_matmul_precision("highest")  # full float32, as ours is
     maml = TorchMaml(
         case.inner_steps, CONFIG.inner_lr, CONFIG.model.tnet_gain, CONFIG.model.orthogonality
     )

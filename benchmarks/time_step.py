@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from benchmarks.case import Case, median_seconds
-from maml_pointnet import launch
+from maml_pointnet import cache, launch
 from maml_pointnet.config import defaults
 from maml_pointnet.data.episodes import Pool
 from maml_pointnet.evaluation.evaluator import Evaluator
@@ -33,7 +33,7 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
     points = np.random.default_rng(0).standard_normal((members.size, case.num_points, 3), "f")
     counts = np.full(members.size, case.num_points, np.int32)
     pool = Pool(*devices.replicate((points, counts, members), mesh))
-    stepper = Stepper(config, case.n_way, mesh, launch.cache_folder())
+    stepper = Stepper(config, case.n_way, mesh, cache.folder())
     state = stepper.initial_state()
 
     if mode == "evaluate":

@@ -15,8 +15,8 @@ def get_config() -> ConfigDict:
     config.num_points = 1024
     config.augment.update(stretch=0.4, noise=0.02, thin=0.75, cut=0.1)
 
-    config.pretrain.steps = 800
     config.steps = 860
+    config.pretrain.steps = config.get_oneway_ref("steps") * 800 // 860  # follows steps
     config.meta_batch = 2
     config.meta_lr = 0.01
     config.inner_steps = 5

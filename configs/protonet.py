@@ -17,8 +17,9 @@ def get_config() -> ConfigDict:
     config.num_points = 1024
     config.augment.update(heading=True, stretch=0.2)
 
-    config.pretrain.update(loss="episodes", steps=4000, lr=0.003, scale=8.0)
+    config.pretrain.update(loss="episodes", lr=0.003, scale=8.0)
     config.steps = 4000
+    config.pretrain.steps = config.get_oneway_ref("steps")  # every step trains the backbone
     config.meta_batch = 2
     config.eval_every = config.checkpoint_every = 500
     return config

@@ -53,6 +53,7 @@ _CHOICES = {
     "method": ("maml", "proto_maml", "siamese", "scratch", "supervised"),
     "backbone": ("pointnet", "local", "hybrid"),
     "pretrain.loss": ("classes", "episodes"),
+    "precision": ("float32", "tensorfloat32", "bfloat16"),
 }
 
 
@@ -81,6 +82,7 @@ def defaults() -> ConfigDict:
     config.cycle = {"steps": 0, "floor": 0.01, "decay": 1.0}
     config.weight_decay = 0.0
     config.clip_norm = 2.5
+    config.precision = "float32"
 
     config.backbone = "pointnet"
     config.model = {

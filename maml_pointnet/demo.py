@@ -7,7 +7,7 @@ from ml_collections import config_flags
 
 from data_prep import synthetic
 from data_prep.errors import run_command
-from maml_pointnet import launch
+from maml_pointnet import cache, launch
 
 FLAGS = flags.FLAGS
 
@@ -24,7 +24,7 @@ def main() -> None:
     from maml_pointnet.reporting.page import write_report
     from maml_pointnet.training.run import train
 
-    after = train(config, workdir, launch.cache_folder())
+    after = train(config, workdir, cache.folder())
     before = evaluate(workdir, checkpoint="initial")
     other_shots = (shot for shot in suite.SHOTS if shot != config.k_shot)
     suite.complete(workdir, None, tuple(suite.Question(config.n_way, k) for k in other_shots))

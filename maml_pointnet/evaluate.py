@@ -49,11 +49,12 @@ def main() -> None:
 
     from maml_pointnet import progress
     from maml_pointnet.evaluation import suite
-    from maml_pointnet.evaluation.results import summary
+    from maml_pointnet.evaluation.results import RESULTS_FILE, summary
     from maml_pointnet.evaluation.stored import evaluate
     from maml_pointnet.training import devices
     from maml_pointnet.training.run_folder import write_json
 
+    out = FLAGS.out and RESULTS_FILE.check(FLAGS.out, [source, data])
     progress.say(f"Evaluating on {devices.describe(devices.task_mesh())}")
     if FLAGS.for_report:
         suite.complete(source, data)
@@ -70,8 +71,8 @@ def main() -> None:
         **{name: FLAGS[name].value for name in _SETTINGS},
     )
     print(summary(results))
-    if FLAGS.out:
-        write_json(Path(FLAGS.out).expanduser(), results)
+    if out:
+        write_json(out, results)
 
 
 if __name__ == "__main__":

@@ -4,18 +4,16 @@ from pathlib import Path
 
 from absl import flags
 
-from data_prep.errors import UserError, run_command
+from data_prep.errors import run_command
 
 FLAGS = flags.FLAGS
 
 
 def main() -> None:
-    workdir, out = Path(FLAGS.workdir).expanduser(), Path(FLAGS.out).expanduser()
-    if out.resolve().parent == (workdir / "checkpoints").resolve():
-        raise UserError(f"{out} is among the run's checkpoints. Choose another --out.")
-
     from maml_pointnet import model
 
+    workdir = Path(FLAGS.workdir).expanduser()
+    out = model.MODEL_FILE.check(FLAGS.out, [workdir])
     trained = model.load(workdir, FLAGS.checkpoint)
     trained.save(out)
     print(f"wrote {trained.name}, step {trained.step}, to {out}")

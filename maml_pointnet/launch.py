@@ -4,10 +4,10 @@ import ctypes
 import os
 import platform
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 from data_prep.parallel import available_cores
+from maml_pointnet import cache
 
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
@@ -37,16 +37,14 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "maml_pointnet")
-
-
 def start_jax(tasks: int, hosts: Hosts | None = None) -> None:
     """Sets JAX up to work on `tasks` tasks at a time. JAX's own variables take precedence."""
     import jax  # not at the top, where `use_huge_pages` would import it twice
 
+    cache.prune()
     if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
+        cache.replace_damaged_programs()
+        jax.config.update("jax_compilation_cache_dir", str(cache.folder()))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     divide_cores(-(-tasks // (hosts.total if hosts else 1)))
     if hosts:

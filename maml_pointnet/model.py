@@ -9,6 +9,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from data_prep import outputs
 from data_prep.errors import UserError
 from maml_pointnet import config as configs
 from maml_pointnet import learner
@@ -18,6 +19,17 @@ from maml_pointnet.training.run_folder import RunFolder
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("bundled.npz")
+
+
+def _has_examples(path: Path) -> bool | None:
+    """None for a file that is no model file."""
+    notes = checkpoints.notes(path)
+    return "classifier" in notes if {"format_version", "config"} <= notes.keys() else None
+
+
+# An export must not replace a classifier, whose examples it would lose.
+MODEL_FILE = outputs.Kind("a model file", (".npz", ""), lambda path: _has_examples(path) is False)
+CLASSIFIER_FILE = outputs.Kind("a saved classifier", (".npz", ""), _has_examples)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,6 +61,7 @@ class Model:
 
     def save(self, path: Path, arrays: Any = None, **notes: Any) -> None:
         """Writes the one-file format. `arrays` and `notes` go in beside the model's own."""
+        path = (CLASSIFIER_FILE if "classifier" in notes else MODEL_FILE).check(path)
         # The data's path is of no use elsewhere, and may name its owner.
         config = self.config.to_dict() | {"data": Path(self.config.data).name}
         notes |= {

@@ -11,25 +11,16 @@ from pathlib import Path
 from absl import flags
 
 from data_prep.errors import UserError, run_command
-from data_prep.sampling import UP_AXES
-from maml_pointnet import launch
+from maml_pointnet import classifier_flags, launch
+from maml_pointnet.pictures import PICTURE
 
 FLAGS = flags.FLAGS
 
 
 def define_flags() -> None:
-    flags.DEFINE_string("support", None, "A folder with a folder for each class.")
-    flags.DEFINE_string("workdir", None, "A run folder or model file. Default: the bundled model.")
-    flags.DEFINE_alias("model", "workdir")
-    flags.DEFINE_enum("up", "z", UP_AXES, "The axis that points up in all the files.")
+    classifier_flags.define()
     flags.DEFINE_bool("familiarity", False, "Add a column that is 0 for a scan unlike every class.")
     flags.DEFINE_string("plot", None, "Draw the examples and the predictions into this picture.")
-
-
-def picture_path(flag: str, name: str) -> Path:
-    if Path(name).suffix.lower() not in (".png", ".jpg", ".pdf", ".svg"):
-        raise UserError(f"{flag}={name} must end in .png, .jpg, .pdf or .svg, as in {flag}=a.png.")
-    return Path(name).expanduser()
 
 
 def main(*arguments: str) -> None:
@@ -37,7 +28,7 @@ def main(*arguments: str) -> None:
         raise UserError("name the examples with --support=DIR, where DIR has a folder per class.")
     if not arguments:
         raise UserError("there is nothing to classify. Name scans, or folders of them.")
-    plot = picture_path("--plot", FLAGS.plot) if FLAGS.plot else None
+    plot = PICTURE.check(FLAGS.plot) if FLAGS.plot else None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     launch.start_jax(tasks=1)
@@ -45,8 +36,7 @@ def main(*arguments: str) -> None:
     from maml_pointnet.prediction.scans import classify_scans
 
     faults = classify_scans(
-        FLAGS.workdir,
-        FLAGS.up,
+        classifier_flags.classifier(),
         FLAGS.support and Path(FLAGS.support).expanduser(),
         [Path(argument).expanduser() for argument in arguments],
         FLAGS.familiarity,

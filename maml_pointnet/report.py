@@ -16,14 +16,11 @@ FLAGS = flags.FLAGS
 def main(*folders: str) -> None:
     if len(folders) != 1:
         raise UserError("name one folder that holds runs, such as runs/.")
-    out = Path(FLAGS.out).expanduser()
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--out={out} must end in .html, as in --out=report.html.")
     launch.start_jax(tasks=1)
 
     from maml_pointnet.reporting.page import write_report
 
-    print(*write_report(Path(folders[0]).expanduser(), out), sep="\n")
+    print(*write_report(Path(folders[0]).expanduser(), Path(FLAGS.out)), sep="\n")
 
 
 if __name__ == "__main__":

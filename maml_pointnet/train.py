@@ -12,8 +12,8 @@ from absl import flags
 from ml_collections import config_flags
 
 from data_prep.errors import UserError, run_command
+from maml_pointnet import cache, launch
 from maml_pointnet import config as configs
-from maml_pointnet import launch
 
 FLAGS = flags.FLAGS
 
@@ -54,7 +54,7 @@ def main() -> None:
     from maml_pointnet.evaluation.results import summary
     from maml_pointnet.training.run import train
 
-    results = train(FLAGS.config, workdir, launch.cache_folder())
+    results = train(FLAGS.config, workdir, cache.folder())
     if FLAGS.host_index == 0:
         data = " --data=FILE" if results["accuracy"] is None else ""
         print(summary(results))

@@ -57,3 +57,15 @@ def test_a_bad_setting_is_named(name, value):
     (settings[group] if group else settings)[key] = value
     with pytest.raises(UserError, match=name):
         config.check(settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "shipped", "doubled"), [("fast", 800, 1600), ("protonet", 4000, 8000)]
+)
+def test_the_backbones_steps_follow_the_runs_until_they_are_set(name, shipped, doubled):
+    settings = config.shipped(name)
+    assert settings.pretrain.steps == shipped
+    settings.steps *= 2
+    assert settings.pretrain.steps == doubled
+    settings.pretrain.steps, settings.steps = 7, 9
+    assert (settings.pretrain.steps, settings.steps) == (7, 9)

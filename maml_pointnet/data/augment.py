@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
+from maml_pointnet import precision
 from maml_pointnet.data.episodes import Clouds, Pool
 
 
@@ -71,5 +72,5 @@ def perturbed(pool: Pool, name: str, seed: int) -> Pool:
         return points[0], mask.sum(dtype=count.dtype)
 
     shapes = (pool.points, pool.num_points, jnp.arange(len(pool.points)))
-    points, num_points = jax.jit(lambda shapes: lax.map(change, shapes))(shapes)
+    points, num_points = precision.jit(lambda shapes: lax.map(change, shapes))(shapes)
     return Pool(points, num_points, pool.members)

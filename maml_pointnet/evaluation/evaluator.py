@@ -2,14 +2,13 @@
 
 from typing import Any, NamedTuple, cast
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Int
 from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
-from maml_pointnet import learner, progress
+from maml_pointnet import learner, precision, progress
 from maml_pointnet.data.episodes import Clouds, Embedded, Pool, Sampler
 from maml_pointnet.evaluation import protocols
 from maml_pointnet.evaluation.metrics import Answers
@@ -37,7 +36,7 @@ class Evaluator:
         self._method = method
         self._mesh = mesh
         self._episodes = devices.Spread(self._episode_logits, mesh)
-        self._adapt = jax.jit(self._adapted)
+        self._adapt = precision.jit(self._adapted)
         self._query_sets = devices.Spread(self._query_logits, mesh)
         self._features = devices.Spread(self._shape_features, mesh)
         self._classes = devices.Spread(self._shape_logits, mesh)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from data_prep.outputs import Kind
 from data_prep.store import Dataset
 from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.episodes import Embedded, Pool
@@ -15,8 +16,14 @@ from maml_pointnet.evaluation.evaluator import Evaluator, Trial
 from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.model import Model
 from maml_pointnet.training import devices
+from maml_pointnet.training.run_folder import read_json
 
 Results = dict[str, Any]
+RESULTS_FILE = Kind(
+    "a results file",
+    (".json", ""),
+    lambda path: {"accuracy", "ci95", "episode_seed"} <= set(read_json(path)),
+)
 
 _MOST_CONFUSED_CLASSES = 300  # the matrix grows with their square
 _PROTOCOL_WORDS = {
@@ -67,6 +74,7 @@ def measure(
         "split": config.split,
         "step": model.step,
         "temperature": model.temperature,
+        "precision": config.precision,
         "data": corpus.identity,
         "devices": devices.describe(corpus.mesh),
         "hardware": devices.hardware(corpus.mesh),
@@ -91,6 +99,8 @@ def summary(results: Results) -> str:
         " (synthetic)": data["synthetic"],
         f", perturbed: {results['perturb']}": results["perturb"],
     }
+    if (precision := results.get("precision", "float32")) != "float32":
+        model += f", trained with {precision} products"
     lines = [
         model,
         f"data: {data['path']}" + "".join(text for text, holds in remarks.items() if holds),

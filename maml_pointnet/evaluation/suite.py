@@ -35,7 +35,7 @@ class Question(NamedTuple):
 
     def settings(self, config: ConfigDict) -> dict[str, Any]:
         episodes = config.evaluation.test_episodes
-        if self.part == "validation" or self.inner_steps is not None:
+        if self.part == "validation":
             episodes = config.evaluation.validation_episodes
         return {
             "n_way": self.n_way,
@@ -64,8 +64,8 @@ def questions(config: ConfigDict, transfer: bool) -> list[Question]:
         if transfer and (config.method != "maml" or cell == own):
             asked += [Question(*cell, "transfer", form) for form in ("one_support", "random")]
     is_headline = config.method == "proto_maml" or (config.method, own) == ("maml", (3, 3))
-    if is_headline and config.inner_steps:
-        asked += [Question(*own, inner_steps=steps) for steps in _INNER_STEPS]
+    if is_headline and config.inner_steps:  # a chart that invites tuning, so not of test classes
+        asked += [Question(*own, "validation", inner_steps=steps) for steps in _INNER_STEPS]
     return asked
 
 

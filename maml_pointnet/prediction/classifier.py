@@ -26,6 +26,7 @@ Cloud = ArrayLike | PathLike | File
 
 # Each costs a whole adaptation, so a limit keeps the time linear in the examples.
 MOST_LEFT_OUT = 100
+_READING = ("up", "support_up", "columns")
 
 
 class Answer(NamedTuple):
@@ -44,13 +45,24 @@ class FewShotClassifier:
     """Learns classes of 3D objects from a few examples of each.
 
     `model` is a run folder or an exported file; by default, the bundled model. `up` is the axis
-    that points up in your clouds, "z" or "y". A cloud is a file's path, or an array of shape
-    [n, 3] or wider, in any unit and position. Bad input raises `UserError`.
+    that points up in your clouds, one of x y z -x -y -z; by default y for glTF, and otherwise z.
+    `support_up` is that of the examples, if it differs. `columns`, such as "2,3,4", says where
+    tables hold x, y and z. A cloud is a file's path, an array of shape [n, 3] or wider, or a
+    trimesh or Open3D object, in any unit and position. Bad input raises `UserError`.
     """
 
-    def __init__(self, model: PathLike | None = None, up: str = "z") -> None:
+    def __init__(
+        self,
+        model: PathLike | None = None,
+        up: str | None = None,
+        *,
+        support_up: str | None = None,
+        columns: str | None = None,
+    ) -> None:
         self.model = model
         self.up = up
+        self.support_up = support_up
+        self.columns = columns
 
     def fit(self, clouds: Iterable[Cloud], labels: ArrayLike) -> Self:
         """Adapts the model to two or more classes, with any number of examples of each."""
@@ -60,7 +72,7 @@ class FewShotClassifier:
             raise UserError(f"the examples need at least two classes, and have {len(classes)}.")
         engine = Engine(models.load(self.model))
         engine.task(len(classes))  # refuses a wrong number of classes before any reading
-        encoded = list(self._encode(engine, clouds))
+        encoded = list(self._encode(engine, clouds, are_examples=True))
         if faults := [str(item) for item in encoded if isinstance(item, UserError)]:
             raise UserError("\n  ".join(["mend or remove these examples:", *faults]))
         return self._adapt(engine, concatenate(encoded), indices.astype(np.int32), classes)
@@ -95,7 +107,9 @@ class FewShotClassifier:
             self._check_fitted()
             engine, task, adapted = self._engine, self._task, self._adapted
         found = []
-        for cloud in map(engine.padded, map(_or_raise, read_clouds(_many(clouds), self.up))):
+        for cloud in map(
+            engine.padded, map(_or_raise, read_clouds(_many(clouds), self.sampling()))
+        ):
             points = np.asarray(cloud.points[cloud.mask])
             winners = task.winners(engine.params, adapted, cloud)
             found.append(CriticalPoints(points, np.bincount(winners, minlength=len(points))))
@@ -115,39 +129,46 @@ class FewShotClassifier:
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
         """The positions of examples, and the label that each gets from all the others.
 
-        It passes over copies and a class's only example, and takes at most `MOST_LEFT_OUT`.
+        It passes over copies and a class's only example, and takes at most `MOST_LEFT_OUT`,
+        shared evenly among the classes.
         """
         self._check_fitted()
         inputs, labels = select(self._inputs, self.distinct_), self._labels[self.distinct_]
         positions = np.flatnonzero(np.bincount(labels)[labels] > 1)
-        if len(positions) > MOST_LEFT_OUT:
-            positions = positions[np.linspace(0, len(positions) - 1, MOST_LEFT_OUT).astype(int)]
+        positions = positions[_in_turns(labels[positions], MOST_LEFT_OUT)]
         left_out = functools.partial(self._task.left_out, self._engine.params, inputs, labels)
         found = [left_out(np.int32(position)) for position in positions]
         return self.distinct_[positions], self.classes_[np.array(found, int)]
 
+    def sampling(self, of_examples: bool = False) -> Sampling:
+        """How the queries, or the examples, are read."""
+        return Sampling((of_examples and self.support_up) or self.up, columns=self.columns)
+
     def save(self, path: PathLike) -> None:
         """Writes one file, with the model and what it read of the examples."""
         self._check_fitted()
-        examples = {"up": self.up, "labels": self.classes_[self._labels].tolist()}
+        examples = {name: getattr(self, name) for name in _READING}
+        examples["labels"] = self.classes_[self._labels].tolist()
         self._engine.model.save(Path(path), self._inputs, classifier=examples)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        engine = Engine(models.load(path))
-        examples = Path(path).is_file() and checkpoints.notes(Path(path)).get("classifier")
+        engine, file = Engine(models.load(path)), Path(path).expanduser()
+        examples = file.is_file() and checkpoints.notes(file).get("classifier")
         if not examples:
             raise UserError(f"{path} has no examples. Pass it as FewShotClassifier(model=...).")
         classes, labels = np.unique(examples["labels"], return_inverse=True)
-        tree, _ = checkpoints.load(Path(path), {"extra": engine.template(len(labels))})
-        return cls(path, examples["up"])._adapt(engine, tree["extra"], labels, classes)
+        tree, _ = checkpoints.load(file, {"extra": engine.template(len(labels))})
+        reading = {name: examples.get(name) for name in _READING}
+        return cls(path, **reading)._adapt(engine, tree["extra"], labels, classes)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {"model": self.model, "up": self.up}
+        return {name: getattr(self, name) for name in ("model", *_READING)}
 
     def set_params(self, **params: Any) -> Self:
         if unknown := params.keys() - self.get_params().keys():
-            raise ValueError(f"there is no parameter {min(unknown)!r}, only 'model' and 'up'")
+            known = ", ".join(self.get_params())
+            raise ValueError(f"there is no parameter {min(unknown)!r}, only {known}")
         vars(self).update(params)
         return self
 
@@ -159,12 +180,13 @@ class FewShotClassifier:
 
     def __setstate__(self, state: tuple[dict[str, Any], tuple]) -> None:
         params, fitted = state
-        vars(self).update(params)
+        vars(self).update(dict.fromkeys(_READING) | params)
         if fitted:
             self._adapt(Engine(fitted[0]), *fitted[1:])
 
     def __repr__(self) -> str:
-        return f"FewShotClassifier(model={self.model!r}, up={self.up!r})"
+        given = (f"{n}={value!r}" for n, value in self.get_params().items() if value is not None)
+        return f"FewShotClassifier({', '.join(given)})"
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, Tags, TargetTags  # only scikit-learn calls this
@@ -176,17 +198,27 @@ class FewShotClassifier:
     ) -> Self:
         self._engine, self._task = engine, engine.task(len(classes))
         self._inputs, self._labels = inputs, labels
-        self._adapted = self._task.adapt(engine.params, inputs, labels)
-        self._ask = functools.partial(self._task.answer, engine.params, self._adapted)
-        examples = (select(inputs, [index]) for index in range(len(labels)))
-        features = np.array([self._ask(one)[1] for one in examples])
+        if engine.embeds:
+            features = np.asarray(inputs)
+        else:
+            self._adapt_to(np.arange(len(labels)))
+            features = np.array([self._ask(select(inputs, [i]))[1] for i in range(len(labels))])
         self.distinct_ = np.array(distinct_examples(features, labels))
+        if engine.embeds:
+            self._adapt_to(self.distinct_)  # copies would make a class seem better known than it is
         self._familiarity = Familiarity(features[self.distinct_], labels[self.distinct_])
         self.classes_, self.model_name_ = classes, engine.model.name
         return self
 
-    def _encode(self, engine: Engine, clouds: Iterable[Cloud]) -> Iterator[Encoded | UserError]:
-        for cloud in read_clouds(clouds, self.up):
+    def _adapt_to(self, rows: np.ndarray) -> None:
+        params = self._engine.params
+        self._adapted = self._task.adapt(params, select(self._inputs, rows), self._labels[rows])
+        self._ask = functools.partial(self._task.answer, params, self._adapted)
+
+    def _encode(
+        self, engine: Engine, clouds: Iterable[Cloud], are_examples: bool = False
+    ) -> Iterator[Encoded | UserError]:
+        for cloud in read_clouds(clouds, self.sampling(are_examples)):
             yield cloud if isinstance(cloud, UserError) else engine.encode(cloud)
 
     def _answer(self, logits: np.ndarray, features: np.ndarray) -> Answer:
@@ -201,8 +233,7 @@ class FewShotClassifier:
             raise UserError("this classifier has no examples yet. Call fit first, or use load.")
 
 
-def read_clouds(clouds: Iterable[Cloud], up: str) -> Iterator[np.ndarray | UserError]:
-    sampling = Sampling(up)
+def read_clouds(clouds: Iterable[Cloud], sampling: Sampling) -> Iterator[np.ndarray | UserError]:
     for index, cloud in enumerate(clouds):
         try:
             if isinstance(cloud, str | os.PathLike | File):
@@ -221,9 +252,17 @@ def choose(model: models.Model, classes: np.ndarray, logits: np.ndarray) -> tupl
     return classes[chances.argmax()], chances
 
 
+def _in_turns(labels: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` sorted positions, taken from each class in turn and from all over it."""
+    rng, turns = np.random.default_rng(0), np.zeros(len(labels), int)
+    for label in np.unique(labels):
+        turns[labels == label] = rng.permutation(np.sum(labels == label))
+    return np.sort(np.argsort(turns, kind="stable")[:count])
+
+
 def _many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:
-    is_array = isinstance(clouds, np.ndarray) and clouds.ndim == 2
-    if is_array or isinstance(clouds, str | os.PathLike):
+    is_table = getattr(clouds, "ndim", None) == 2
+    if is_table or isinstance(clouds, str | os.PathLike) or not isinstance(clouds, Iterable):
         raise UserError("this takes a list of clouds. For one cloud, pass [cloud].")
     return clouds
 

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from data_prep.store import ROWS
 from maml_pointnet import config as configs
-from maml_pointnet import learner
+from maml_pointnet import learner, precision
 from maml_pointnet.data.episodes import Clouds
 from maml_pointnet.methods.cosine import unit
 from maml_pointnet.methods.embedding import Embedding
@@ -60,10 +60,10 @@ class Task:
         _, self._method = learner.build(config)
         self._backbone = learner.backbone(config)
         self._way = config.n_way
-        self.adapt = jax.jit(self._adapt)
-        self.answer = jax.jit(self._answer)
-        self.left_out = jax.jit(self._left_out)
-        self.winners = jax.jit(self._winners)
+        self.adapt = precision.jit(self._adapt)
+        self.answer = precision.jit(self._answer)
+        self.left_out = precision.jit(self._left_out)
+        self.winners = precision.jit(self._winners)
 
     def _adapt(self, params: Params, inputs: Encoded, labels: Int[Array, " examples"]) -> Any:
         # Each class weighs the same in the loss, however many examples it has.
@@ -99,7 +99,7 @@ def _task(config: str) -> Task:
 @functools.lru_cache(8)
 def _embedder(config: str) -> Callable[[Params, Clouds], Array] | None:
     _, method = learner.build(configs.from_json(config))
-    return jax.jit(method.embed) if isinstance(method, Embedding) else None
+    return precision.jit(method.embed) if isinstance(method, Embedding) else None
 
 
 def select(encoded: Encoded, rows: Any) -> Encoded:

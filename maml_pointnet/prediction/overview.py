@@ -33,10 +33,10 @@ class Overview:
         """Those of the examples, or with none those that were predicted."""
         return list(self._examples) or sorted(self._counts)
 
-    def draw(self, path: Path, sampling: Sampling) -> None:
+    def draw(self, path: Path, of_examples: Sampling, of_scans: Sampling) -> None:
         from maml_pointnet.reporting import gallery  # Matplotlib loads slowly
 
-        def tile(file: File, remark: str, colours: str) -> gallery.Tile:
+        def tile(file: File, sampling: Sampling, remark: str, colours: str) -> gallery.Tile:
             name = gallery.shortened(Path(file.shown).name)
             return gallery.Tile(clouds.from_file(file, sampling), f"{name}\n{remark}", colours)
 
@@ -45,8 +45,10 @@ class Overview:
         classes = self.classes()
         for name in classes[:_CLASSES]:
             files = self._examples.get(name, [])
-            examples = [tile(file, "example", "Greys") for file in files[:width]]
-            scans = [tile(file, f"{chance:.0%}", "Blues") for chance, file in self._scans[name]]
+            examples = [tile(file, of_examples, "example", "Greys") for file in files[:width]]
+            scans = [
+                tile(file, of_scans, f"{chance:.0%}", "Blues") for chance, file in self._scans[name]
+            ]
             gap = [None] * (width - len(examples))
             rows[f"{name}\n{self._counts[name]} predicted"] = [*examples, *gap, *scans]
         title = "Examples (grey), and the" if width else "The"

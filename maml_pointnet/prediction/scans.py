@@ -11,7 +11,6 @@ from data_prep import folder, readers
 from data_prep.errors import UserError
 from data_prep.files import File
 from data_prep.pipeline import ShapeFile
-from data_prep.sampling import Sampling
 from data_prep.sources import Source, is_collection, open_source
 from maml_pointnet.prediction.classifier import FewShotClassifier
 from maml_pointnet.prediction.overview import Overview
@@ -22,8 +21,7 @@ _MOST_MISTAKES_SHOWN = 10
 
 
 def classify_scans(
-    model: str | None,
-    up: str,
+    few_shot: FewShotClassifier,
     support: Path | None,
     paths: list[Path],
     familiarity: bool = False,
@@ -34,11 +32,11 @@ def classify_scans(
     with contextlib.ExitStack() as stack:
         classifier: FewShotClassifier | OwnClasses
         if support:
-            classifier = FewShotClassifier(model, up)
+            classifier = few_shot
             examples = fit_to_folders(classifier, stack.enter_context(open_source(support)))
             _say(f"model: {classifier.model_name_}", *_verdict(classifier, examples))
         else:
-            classifier, examples = OwnClasses(model, up), []
+            classifier, examples = OwnClasses(few_shot.model, few_shot.sampling()), []
             _say(f"model: {classifier.model_name_}, on the classes that it was trained on")
 
         table, overview = Table(sys.stdout, familiarity), Overview(examples)
@@ -57,7 +55,7 @@ def classify_scans(
                     table.add(file.shown, answer)
                     overview.add(file, answer)
         if plot and overview.classes():
-            overview.draw(plot, Sampling(up))
+            overview.draw(plot, few_shot.sampling(of_examples=True), few_shot.sampling())
     return faults
 
 
@@ -96,9 +94,14 @@ def _verdict(classifier: FewShotClassifier, examples: list[ShapeFile]) -> Iterat
     wrong = [(shape, label) for shape, label in tried if shape.class_name != label]
     right = len(positions) - len(wrong)
     yield f"leave-one-out accuracy: {right / len(positions):.1%} ({right} of {len(positions)})"
+    tried_of = collections.Counter(examples[position].class_name for position in positions)
+    wrong_of = collections.Counter(shape.class_name for shape, _ in wrong)
+    for name, count in tried_of.items():
+        yield f"  {name}: {1 - wrong_of[name] / count:.1%} ({count - wrong_of[name]} of {count})"
     for shape, label in wrong[:_MOST_MISTAKES_SHOWN]:
         yield f"  {shape.class_name} taken for {label}: {shape.file}"
-    if lone := [name for name, size in sizes.items() if size == 1]:
+    distinct = collections.Counter(examples[index].class_name for index in classifier.distinct_)
+    if lone := [name for name, size in distinct.items() if size == 1]:
         yield f"  not tested, for having one example: {', '.join(lone)}"
 
 

@@ -16,9 +16,9 @@ _COLUMNS, _MOST_FILES = 6, 60
 
 
 def draw_critical_points(
-    source: str | None, up: str, support: Path | None, paths: list[Path], out: Path
+    classifier: FewShotClassifier, support: Path | None, paths: list[Path], out: Path
 ) -> None:
-    trained, classifier = model.load(source), FewShotClassifier(source, up)
+    trained = model.load(classifier.model)
     if support:
         with open_source(support) as examples:
             fit_to_folders(classifier, examples)

@@ -51,19 +51,20 @@ def against_shots(recipes: list[Recipe]) -> Figure | None:
     figure = Figure(figsize=(2.6 + 4 * len(panels), 3.8), layout="constrained")
     row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (way, curves) in zip(row, sorted(panels.items()), strict=True):
-        if paper := {k: value for (n, k), value in published.MAML["test"].items() if n == way}:
+        paper = {k: value for (n, k), value in published.MAML["test"].items() if n == way}
+        if paper and not all(recipes[index].runs[0].is_synthetic for index in curves):
             axes.plot(list(paper), list(paper.values()), "k:x", label="the paper (ModelNet40)")
         for index, curve in curves.items():
             _scores(axes, curve, f"C{index}", _label(recipes[index]))
         axes.set(title=f"{way}-way", xlabel="shots")
-    return _finished(figure)
+    return _finished(figure, "test")
 
 
 def against_inner_steps(recipes: list[Recipe]) -> Figure | None:
     curves: dict[tuple[int, int, int], dict[int, Score]] = {}
     for index, recipe in enumerate(recipes):
         for question, found in recipe.figures().items():
-            if question.inner_steps is not None:
+            if question.inner_steps is not None and question.part == "validation":
                 curves.setdefault((index, *question[:2]), {})[question.inner_steps] = found.score
     if not curves:
         return None
@@ -74,11 +75,11 @@ def against_inner_steps(recipes: list[Recipe]) -> Figure | None:
         trained = f"{way}×{shot}, trained with {recipe.runs[0].config.inner_steps}"
         _scores(axes, curve, f"C{index}", f"{_label(recipe)}\n{trained}")
     axes.set(xlabel="inner steps")
-    return _finished(figure)
+    return _finished(figure, "validation")
 
 
 def _label(recipe: Recipe) -> str:
-    return recipe.title + ", on synthetic shapes" * recipe.runs[0].record["data"]["synthetic"]
+    return recipe.title + ", on synthetic shapes" * recipe.runs[0].is_synthetic
 
 
 def _scores(axes: Axes, scores: dict[int, Score], colour: str, label: str) -> None:
@@ -87,13 +88,13 @@ def _scores(axes: Axes, scores: dict[int, Score], colour: str, label: str) -> No
     axes.errorbar(list(scores), values, widths, color=colour, label=label, marker=marker, ms=4)
 
 
-def _finished(figure: Figure) -> Figure:
+def _finished(figure: Figure, part: str) -> Figure:
     handles: dict[str, Artist] = {}
     for axes in figure.axes:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(color="0.92")
         handles |= {label: h for h, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.axes[0].set_ylabel("test accuracy (%)")
+    figure.axes[0].set_ylabel(f"{part} accuracy (%)")
     legend = figure.legend(handles.values(), list(handles), loc="outside right upper")
     for text in legend.get_texts():
         text.set_parse_math(False)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from data_prep import atomic
+from maml_pointnet.pictures import DPI, PICTURE
 
 # Right, up and towards the viewer, who looks from the front left and a little above.
 VIEW = np.array([[0.819, -0.574, 0], [0.242, 0.346, 0.906], [-0.520, -0.742, 0.423]])
@@ -30,7 +31,7 @@ def shortened(name: str) -> str:
 
 
 def draw(rows: list[tuple[str, list[Tile | None]]], title: str, path: Path) -> None:
-    """Writes a PNG, or the format that the suffix of `path` names."""
+    """Writes the format that the suffix of `path` names."""
     columns = max(5, *(len(tiles) for _, tiles in rows))
     size = (_INCHES * columns + 0.6, (_INCHES + 0.35) * len(rows) + 0.5)
     figure = Figure(figsize=size, layout="constrained")
@@ -43,14 +44,14 @@ def draw(rows: list[tuple[str, list[Tile | None]]], title: str, path: Path) -> N
         for axes, tile in zip(line, tiles, strict=False):
             if tile:
                 _draw_tile(axes, tile)
-    with atomic.replacing(path) as stream:
-        save(figure, stream, path.suffix[1:].lower() or "png")
+    with atomic.replacing(PICTURE.check(path)) as stream:
+        save(figure, stream, path.suffix[1:].lower())
 
 
 def save(figure: Figure, stream: BinaryIO, kind: str) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # in a bitmap it is drawn as a box
-        figure.savefig(stream, format=kind, dpi=100)
+        figure.savefig(stream, format=kind, dpi=DPI)
 
 
 def _draw_tile(axes: Axes, tile: Tile) -> None:

@@ -14,17 +14,29 @@ from matplotlib.figure import Figure
 
 from data_prep import atomic
 from data_prep.errors import UserError
+from data_prep.outputs import Kind, head
+from maml_pointnet.pictures import PICTURE
 from maml_pointnet.reporting import charts, gallery, recipes, scenes, table_files, tables
 from maml_pointnet.reporting.runs import KINDS, Run, find_runs
 
 _MOST_DRAWN_CLASSES = 60
+_PAGE = Kind(
+    "a report", (".html", ".htm"), lambda path: b"<title>Few-shot point-cloud results" in head(path)
+)
+_MARKDOWN = Kind("a report's tables", (".md",), lambda path: b"with 95% intervals.\n" in head(path))
+_CSV = Kind("a report's tables", (".csv",), lambda path: b"table,method,row,value," in head(path))
 
 
 def write_report(root: Path, out: Path) -> list[Path]:
     """Writes the page and the files beside it, and returns their paths."""
+    out = _PAGE.check(out)
+    markdown = _MARKDOWN.check(_beside(out, "tables.md"))
+    spreadsheet = _CSV.check(_beside(out, "tables.csv"))
+    picture = PICTURE.check(_beside(out, "figure1.png"))
     runs, notes = find_runs(root)
     grouped = recipes.group([run for run in runs if run.kind != "supervised"])
-    few_shot, supervised = tables.few_shot_tables(grouped), tables.supervised_tables(runs)
+    few_shot = tables.few_shot_tables(grouped)
+    supervised, by_class = tables.supervised_tables(runs)
     run_rows = tables.run_rows(runs)
 
     task = None
@@ -38,11 +50,12 @@ def write_report(root: Path, out: Path) -> list[Path]:
     page = _template().render(
         name=root.resolve().name,
         notes=notes,
+        published=not all(run.is_synthetic for run in runs),
         runs=runs,
         kinds=KINDS,
         run_rows=run_rows,
         few_shot=few_shot,
-        supervised=supervised[:1],
+        supervised=supervised,
         shots=charts.against_shots(grouped),
         inner_steps=charts.against_inner_steps(grouped),
         curves=((run, charts.learning_curves(run.lines)) for run in runs),
@@ -53,9 +66,9 @@ def write_report(root: Path, out: Path) -> list[Path]:
     )
     texts = {
         out: page,
-        _beside(out, "tables.md"): table_files.as_markdown(few_shot + supervised, run_rows),
+        markdown: table_files.as_markdown(few_shot + supervised + by_class, run_rows),
         # The byte-order mark makes a spreadsheet read it as UTF-8.
-        _beside(out, "tables.csv"): "\ufeff" + table_files.as_csv(few_shot + supervised),
+        spreadsheet: "\ufeff" + table_files.as_csv(few_shot + supervised + by_class),
     }
     for path, text in texts.items():
         with atomic.replacing(path) as stream:
@@ -64,8 +77,8 @@ def write_report(root: Path, out: Path) -> list[Path]:
         print(f"Note: {note}", file=sys.stderr)
     if not task:
         return list(texts)
-    gallery.draw(task.rows, task.caption, _beside(out, "figure1.png"))
-    return [*texts, _beside(out, "figure1.png")]
+    gallery.draw(task.rows, task.caption, picture)
+    return [*texts, picture]
 
 
 def _examples(runs: list[Run]) -> list[Run]:

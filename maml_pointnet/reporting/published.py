@@ -23,4 +23,7 @@ TRANSFER = {
 }
 
 # PointNet's is as the paper quotes it. The tutorial says "around 85%".
-SUPERVISED = {"PointNet": (89.2, "ModelNet40"), "the tutorial": (85.0, "ShapeNet-Part, 16 classes")}
+SUPERVISED = {
+    "PointNet": (89.2, "ModelNet40"),
+    "the tutorial, roughly": (85.0, "ShapeNet-Part, 16 classes"),
+}

@@ -63,6 +63,10 @@ class Run:
         return self.config.n_way, self.config.k_shot
 
     @property
+    def is_synthetic(self) -> bool:
+        return bool(self.record["data"]["synthetic"])
+
+    @property
     def step(self) -> int:
         return self.lines[-1]["step"] if self.lines else 0
 

@@ -43,6 +43,7 @@ class Column(NamedTuple):
     title: str
     cells: dict[str, Cell]  # by row
     facts: dict[str, str]  # of all its cells
+    synthetic: bool = False
 
 
 class Table(NamedTuple):
@@ -73,21 +74,20 @@ def few_shot_tables(recipes: list[Recipe]) -> list[Table]:
         if part == "test":
             figures["Siamese, task not stated"] = published.SIAMESE
         paper = _published("the paper", figures, data="ModelNet40", **published.BUDGET)
-        if ours := _columns(recipes, part, protocol):
-            title = f"Table 2: {part} classes, {_PROTOCOLS[protocol]}"
-            tables.append(Table(title, note, "ways × shots", [paper, *ours]))
+        title = f"Table 2: {part} classes, {_PROTOCOLS[protocol]}"
+        tables += _tables(title, note, "ways × shots", [paper], _columns(recipes, part, protocol))
     for protocol, (title, note) in _TABLE_1.items():
         papers = [
             _published(f"the paper: {name}", _by_task(row), data="ShapeNet", episodes="100")
             for name, row in published.TRANSFER[protocol].items()
         ]
-        if ours := _columns(recipes, "transfer", protocol):
-            tables.append(Table(f"Table 1: transfer, {title}", note, "ways × shots", papers + ours))
+        ours = _columns(recipes, "transfer", protocol)
+        tables += _tables(f"Table 1: transfer, {title}", note, "ways × shots", papers, ours)
     return tables
 
 
-def supervised_tables(runs: list[Run]) -> list[Table]:
-    """The overall figures of all supervised runs, then each one's classes."""
+def supervised_tables(runs: list[Run]) -> tuple[list[Table], list[Table]]:
+    """The overall figures of all supervised runs, and each one's classes."""
     columns, by_class = [], []
     for run in runs:
         if run.kind == "supervised" and run.answers:
@@ -107,13 +107,12 @@ def supervised_tables(runs: list[Run]) -> list[Table]:
                 by_class.append(Table(f"Accuracy by class: {title}", "", "class", [column]))
             if found := run.answers.get(Question(*run.cell, "validation")):
                 cells["validation accuracy"] = _cell(Score.read(found), facts)
-            columns.append(Column(title, cells, facts))
+            columns.append(Column(title, cells, facts, run.is_synthetic))
     others = [
         _published(name, {"test accuracy": accuracy}, data=data)
         for name, (accuracy, data) in published.SUPERVISED.items()
     ]
-    note = "The intervals are over shapes. The tutorial's figure is approximate."
-    return [Table("Supervised", note, "", others + columns), *by_class] if columns else []
+    return _tables("Supervised", "The intervals are over shapes.", "", others, columns), by_class
 
 
 def run_rows(runs: list[Run]) -> list[list[str]]:
@@ -129,6 +128,18 @@ def run_rows(runs: list[Run]) -> list[list[str]]:
         what = [run.name, KINDS[run.kind], run.status, steps, f"{run.points:,}"]
         rows.append([*what, minutes, data, run.hardware, changes])
     return rows
+
+
+def _tables(
+    title: str, note: str, corner: str, others: list[Column], ours: list[Column]
+) -> list[Table]:
+    """Figures from synthetic shapes get a table of their own, away from the published ones."""
+    real, synthetic = ([c for c in ours if c.synthetic == wanted] for wanted in (False, True))
+    tables = [Table(title, note, corner, others + real)] if real else []
+    if synthetic:
+        subject = title.rpartition(": ")[2].lower()
+        tables.append(Table(f"Synthetic shapes: {subject}", note, corner, synthetic))
+    return tables
 
 
 def _columns(recipes: list[Recipe], part: str, protocol: str) -> list[Column]:
@@ -147,7 +158,8 @@ def _columns(recipes: list[Recipe], part: str, protocol: str) -> list[Column]:
             remark = ", ".join(text for text, holds in remarks.items() if holds)
             cells[task] = _cell(figure.score, _facts([figure]))._replace(remark=remark)
         if cells:
-            columns.append(Column(recipe.title, cells, _facts(list(figures.values()))))
+            synthetic = any(a["data"]["synthetic"] for f in figures.values() for a in f.answers)
+            columns.append(Column(recipe.title, cells, _facts(list(figures.values())), synthetic))
     return columns
 
 

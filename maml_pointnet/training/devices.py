@@ -17,6 +17,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from data_prep.parallel import available_cores
+from maml_pointnet import precision
 
 AXIS = "tasks"
 
@@ -81,7 +82,7 @@ class Spread:
                 on_device, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
             )(start, arguments)
 
-        self._block = jax.jit(block, static_argnums=0)
+        self._block = precision.jit(block, static_argnums=0)
         self._mesh = mesh
 
     def __call__(

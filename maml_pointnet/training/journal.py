@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from data_prep.errors import UserError
 from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.methods.interface import Params
 from maml_pointnet.training import checkpoints, devices, metrics_log
@@ -39,9 +40,9 @@ class Journal:
         if folder.checkpoint("best").exists():
             tree, notes = checkpoints.load(folder.checkpoint("best"), {"params": like.params})
             self.best = Best(tree["params"], **notes)
-        self._lines = [
-            line for line in metrics_log.read(folder.metrics) if line["step"] <= self.step
-        ]
+        lines = metrics_log.read(folder.metrics)
+        self._check_resumable(lines)
+        self._lines = [line for line in lines if line["step"] <= self.step]
         if self._lines and self._lines[-1]["step"] == self.step:
             self._unlogged = []
         self._log: MetricsLog | None = None
@@ -110,6 +111,21 @@ class Journal:
                     self._folder.checkpoint("best"), {"params": self.best.params}, notes
                 )
         self.log(validation_accuracy=accuracy, validation_ci95=ci95)
+
+    def _check_resumable(self, lines: list[Line]) -> None:
+        """Each validation follows its step's checkpoint, so a later one means that is lost."""
+        validated = [line["step"] for line in lines if "validation_accuracy" in line]
+        validated += [self.best.step] if self.best else []
+        is_finished = self._folder.results.exists()
+        if max(validated, default=-1) > self.step or (
+            not self.resumed and (validated or is_finished)
+        ):
+            state = f"only at step {self.step}" if self.resumed else "missing"
+            raise UserError(
+                f"{self._folder.path} holds a run that cannot be resumed, as "
+                f"{self._folder.checkpoint('latest')} is {state}. Restore that file from a copy, or "
+                "choose another --workdir. Nothing was changed."
+            )
 
     def _wait_for_save(self) -> None:
         if self._saving:

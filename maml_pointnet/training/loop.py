@@ -122,5 +122,7 @@ class Loop:
             answers = self._validate(self._state.params).answers
             score, temperature = Score.of(answers.accuracies()), answers.best_temperature()
             progress.say(f"step {journal.step}: validation accuracy {score}")
-        # A checkpoint from pre-training only stands in until there is a later one.
-        journal.log_validation(self._state.params, score, temperature, self._config.pretrain.steps)
+        # Checkpoints from pre-training compete with each other, and stand in until a later stage.
+        boundary = self._config.pretrain.steps
+        since = boundary if journal.step > boundary else -1
+        journal.log_validation(self._state.params, score, temperature, since)

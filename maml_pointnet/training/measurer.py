@@ -7,6 +7,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray
 from ml_collections import ConfigDict
 
+from maml_pointnet import precision
 from maml_pointnet.data.episodes import Pool, Sampler
 from maml_pointnet.methods.interface import Apply, Params
 from maml_pointnet.methods.whitening import Whitening
@@ -14,7 +15,7 @@ from maml_pointnet.training import devices
 
 _STATISTICS_CLOUDS = 256
 _CLOUDS_AT_ONCE = 8
-_fit_whitening = jax.jit(Whitening.fit, static_argnums=(2, 3))
+_fit_whitening = precision.jit(Whitening.fit, static_argnums=(2, 3))
 
 
 class Measurer:
@@ -26,7 +27,7 @@ class Measurer:
         self._sampler = Sampler.of(config)
         if self._whitens and config.whitening.points < config.num_points:
             self._sampler = dataclasses.replace(self._sampler, num_points=config.whitening.points)
-        self._statistics = jax.jit(self._batch_statistics)
+        self._statistics = precision.jit(self._batch_statistics)
         self._features = devices.Spread(self._batch_features, mesh)
 
     def measured(self, params: Params, pool: Pool) -> Params:

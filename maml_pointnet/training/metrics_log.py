@@ -32,8 +32,9 @@ class MetricsLog:
         self._events = folder.events / f"events.out.tfevents.{time.time_ns()}"
         with atomic.replacing(self._metrics) as stream:
             stream.writelines(map(_encode, lines))
-        for stale in folder.events.glob("*tfevents*"):
-            stale.unlink()
+        for stale in folder.events.glob("events.out.tfevents.*"):
+            if stale.name.removeprefix("events.out.tfevents.").isdecimal():  # others' name a host
+                stale.unlink()
         self._append_events([Event(file_version="brain.Event:2"), *map(_event, lines)])
 
     def append(self, line: Line) -> None:

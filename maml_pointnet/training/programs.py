@@ -4,7 +4,6 @@ JAX's compilation cache is keyed by the traced program, so each launch would sti
 tracing a second derivative. A trace is keyed here by everything that it can depend on.
 """
 
-import contextlib
 import hashlib
 from collections.abc import Callable
 from importlib import metadata
@@ -14,8 +13,7 @@ from typing import Any
 import jax
 from jax.sharding import NamedSharding
 
-from data_prep import atomic
-from data_prep.errors import UserError
+from maml_pointnet import cache as caching
 from maml_pointnet import launch
 
 # Read on import, so that it describes the code that runs even if the files change later.
@@ -51,15 +49,12 @@ def compile_update(
     shapes = jax.tree.map(lambda leaf: (leaf.shape, leaf.dtype), leaves)
     key = (_CODE, settings, shapes, sharding.mesh.size, device.platform, jax.config.values)
     path = cache and cache / f"trace-{hashlib.sha256(repr(key).encode()).hexdigest()}"
-    if path and path.exists():
-        trace = bytearray(path.read_bytes())
-    else:
-        trace = jax.export.export(jax.jit(flat_update))(*leaves).serialize()
+    if not (path and (trace := caching.read(path))):
+        trace = bytes(jax.export.export(jax.jit(flat_update))(*leaves).serialize())
         if path:
-            with contextlib.suppress(UserError), atomic.replacing(path) as stream:
-                stream.write(trace)
+            caching.write(path, trace)
 
-    call = jax.export.deserialize(trace).call
+    call = jax.export.deserialize(bytearray(trace)).call
     program = jax.jit(call, donate_argnums=0, out_shardings=sharding).lower(*leaves).compile()
     launch.release_freed_memory()
 

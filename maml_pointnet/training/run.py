@@ -66,8 +66,8 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
 
         verb = f"Resuming at step {journal.step}" if journal.resumed else "Training"
         progress.say(f"{verb} on {devices.describe(mesh)}, in {workdir}")
-        if config.steps < config.pretrain.steps:
-            progress.say("Note: steps is below pretrain.steps, so the run ends in pre-training.")
+        if config.method == "proto_maml" and journal.step < config.steps:
+            progress.say(_stages_left(config, journal.step))
         evaluator = Evaluator(stepper.method, stepper.sampler, mesh, config.evaluation.seed)
         validate = _validator(config, evaluator, corpus, split)
         try:
@@ -90,6 +90,16 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
         if devices.is_writer():
             write_json(folder.results, results)
     return results
+
+
+def _stages_left(config: ConfigDict, step: int) -> str:
+    boundary = min(max(config.pretrain.steps, step), config.steps)
+    if boundary == config.steps:
+        return f"Steps {step + 1} to {boundary} train the backbone."
+    head = f"{boundary + 1} to {config.steps} train only the head"
+    if boundary == step:
+        return f"Steps {head}. To train the backbone, raise pretrain.steps past {step} with steps."
+    return f"Steps {step + 1} to {boundary} train the backbone, and {head}."
 
 
 def _check_split(config: ConfigDict, corpus: Corpus, split: Split) -> None:

@@ -52,6 +52,8 @@ class RunFolder:
                 f"{self.path} is not a run folder: it has no config.json and run.json. "
                 "Name the --workdir of `python -m maml_pointnet.train`."
             )
+        if not _is_record(self.path / "run.json"):
+            raise UserError(f"{self.path} has another program's run.json. Name another --workdir.")
         record = read_json(self.path / "run.json")
         if record["format_version"] > FORMAT_VERSION:
             raise UserError(f"{self.path} was written by a newer release. Upgrade maml-pointnet.")
@@ -74,20 +76,17 @@ class RunFolder:
     def check_compatible(self, config: ConfigDict, crc32: str | None) -> None:
         """Refuses to mix `config`, and the data of this checksum, with whatever is here."""
         if not self._started():
-            ours = (
-                self.path / "config.json",
-                self.metrics,
-                self.results,
-                self.checkpoint("").parent,
-            )
-            for path in filter(Path.exists, (*ours, self.events)):
-                raise UserError(f"{path} is not part of a whole run. Choose another --workdir.")
+            for path in filter(Path.exists, self._files()):
+                # `begin` writes run.json first, so ours may be here alone.
+                if path.name != "run.json" or not _is_record(path):
+                    raise UserError(f"{path} is not part of a whole run. Choose another --workdir.")
             return
         stored, record = self.read()
         old, new = configs.flatten(stored.to_dict()), configs.flatten(config.to_dict())
+        free = _FREE_TO_CHANGE | ({"pretrain.steps"} if config.steps != stored.steps else set())
         changes = [
             f"{name} was {old[name]} and is now {new[name]}"
-            for name in sorted(new.keys() - _FREE_TO_CHANGE)
+            for name in sorted(new.keys() - free)
             if old[name] != new[name]
         ]
         if crc32 and record["data"]["crc32"] != crc32:
@@ -104,14 +103,23 @@ class RunFolder:
 
     def begin(self, config: ConfigDict, **record: Any) -> None:
         """Makes this the folder of an unfinished run of `config`. `read` gives `record` back."""
-        for folder in (self.path, self.checkpoint("").parent):
-            atomic.remove_leftovers(folder)
+        for path in (*self._files(), self.checkpoint("latest"), self.checkpoint("best")):
+            atomic.remove_leftovers(path)
         write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | record)
         write_json(self.path / "config.json", config.to_dict())
         self.results.unlink(missing_ok=True)
 
+    def _files(self) -> list[Path]:
+        named = (self.path / name for name in ("run.json", "config.json", "checkpoints"))
+        return [*named, self.metrics, self.results, self.events, self.evaluations]
+
     def _started(self) -> bool:
         return (self.path / "config.json").exists() and (self.path / "run.json").exists()
+
+
+def _is_record(path: Path) -> bool:
+    record = read_json(path)
+    return isinstance(record, dict) and {"format_version", "train_classes"} <= record.keys()
 
 
 def read_json(path: Path) -> Any:

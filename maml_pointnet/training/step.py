@@ -14,7 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from maml_pointnet import config as configs
-from maml_pointnet import learner
+from maml_pointnet import learner, precision
 from maml_pointnet.data.augment import Augmentation
 from maml_pointnet.data.episodes import Pool, Sampler
 from maml_pointnet.data.tasks import Tasks
@@ -71,7 +71,7 @@ class Stepper:
 
         settings = self._config.to_dict() | dict.fromkeys(configs.BOOKKEEPING)
         return programs.compile_update(
-            advance,
+            precision.jit(advance, self._config.precision),
             state,
             pool,
             sharding=self._everywhere,

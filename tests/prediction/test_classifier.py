@@ -45,7 +45,7 @@ def test_it_recognises_new_shapes(fitted, parts):
 def test_order_unit_offset_and_neighbours_change_no_answer(fitted, scan, seed, unit, offset):
     rng = np.random.default_rng(seed)
     moved = (rng.permutation(scan).astype(float) + offset) * unit
-    found = fitted.predict_proba([rng.normal(size=(seed + 5, 3)), moved])[1]
+    found = fitted.predict_proba([rng.normal(size=(seed + 8, 3)), moved])[1]
     np.testing.assert_allclose(found, fitted.predict_proba([scan])[0], atol=1e-4)
 
 
@@ -66,6 +66,36 @@ def test_every_format_and_either_up_axis_give_one_answer(fitted, parts, scan, tm
     np.testing.assert_array_equal(y_up.predict_proba([scan[:, [0, 2, 1]] * [1, 1, -1]]), found[:1])
 
 
+def test_the_examples_may_have_another_up_axis(parts, scan, tmp_path):
+    paths, labels = labelled(parts / "examples")
+    upright = [clouds.from_file(path) for path in paths]
+    expected = FewShotClassifier().fit(upright, labels).predict_proba([scan])
+    classifier = FewShotClassifier(up="-z", support_up="y")
+    classifier.fit([cloud[:, [0, 2, 1]] * [1, 1, -1] for cloud in upright], labels)
+    classifier.save(tmp_path / "parts.npz")
+    for each in (classifier, FewShotClassifier.load(tmp_path / "parts.npz")):
+        np.testing.assert_allclose(each.predict_proba([scan * [1, -1, -1]]), expected, atol=1e-5)
+
+
+def bolts(length, count, seed):
+    """Synthetic scans of one side of a bolt."""
+    rng = np.random.default_rng(seed)
+    angles, heights = rng.uniform(0, np.pi, (count, 700)), rng.uniform(-6, length, (count, 700))
+    radii = np.where(heights < 0, 8.5, 5)
+    return list(np.stack([radii * np.cos(angles), radii * np.sin(angles), heights], axis=-1))
+
+
+def test_parts_that_differ_a_little_are_told_apart():
+    classifier = FewShotClassifier().fit(bolts(40, 5, 0) + bolts(50, 5, 1), [40] * 5 + [50] * 5)
+    assert classifier.score(bolts(40, 10, 2) + bolts(50, 10, 3), [40] * 10 + [50] * 10) >= 0.95
+
+
+def test_leave_one_out_tries_all_of_a_small_class(monkeypatch):
+    monkeypatch.setattr("maml_pointnet.prediction.classifier.MOST_LEFT_OUT", 4)
+    classifier = FewShotClassifier().fit(bolts(20, 8, 0) + bolts(50, 2, 1), [20] * 8 + [50] * 2)
+    assert classifier.leave_one_out()[1].tolist() == [20, 20, 50, 50]
+
+
 def test_a_program_that_turns_on_float64_gets_the_same_answers(fitted, parts, scan):
     with jax.enable_x64():
         found = FewShotClassifier().fit(*labelled(parts / "examples")).predict_proba([scan])
@@ -74,7 +104,7 @@ def test_a_program_that_turns_on_float64_gets_the_same_answers(fitted, parts, sc
 
 def test_a_new_cloud_size_compiles_nothing(fitted, scan, caplog):
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        fitted.predict([scan[:3], scan[:700], np.tile(scan, (3, 1))])
+        fitted.predict([scan[:9], scan[:700], np.tile(scan, (3, 1))])
     assert not caplog.records
 
 
@@ -91,7 +121,9 @@ def test_scikit_learn_takes_it_and_agrees_on_leave_one_out(parts):
     classifier = FewShotClassifier()
     assert is_classifier(classifier) and clone(classifier).get_params() == {
         "model": None,
-        "up": "z",
+        "up": None,
+        "support_up": None,
+        "columns": None,
     }
 
     positions, found = classifier.fit(paths, labels).leave_one_out()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+from data_prep import clouds
 from maml_pointnet import FewShotClassifier
 from maml_pointnet.prediction.classifier import Answer
 from maml_pointnet.prediction.table import Table
@@ -59,11 +60,17 @@ def test_unequal_examples_a_single_query_and_a_misfiled_example(project, parts, 
     for path in sorted(third.iterdir())[1:]:
         path.unlink()
 
-    output = project.run("predict", f"--support={examples}", min((parts / "scans").iterdir()))
+    scan = min((parts / "scans").iterdir())
+    x, y, z = clouds.from_file(scan).T
+    np.savetxt(tmp_path / "scan.txt", np.column_stack([range(len(x)), z, y, -x]))
+    reading = "--up=x", "--support_up=z", "--columns=2,3,4"
+
+    output = project.run("predict", f"--support={examples}", *reading, tmp_path / "scan.txt")
 
     assert output.stdout.splitlines()[0] == "file,label,probability"
-    assert len(table(output.stdout)) == 1
+    assert [row["label"] for row in table(output.stdout)] == [first.name]
     assert f"{second.name} taken for {first.name}: {misfiled}" in output.stderr
+    assert f"  {second.name}: 75.0% (3 of 4)" in output.stderr
     assert f"for having one example: {third.name}" in output.stderr
 
 

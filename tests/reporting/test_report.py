@@ -12,6 +12,7 @@ from data_prep import store
 from data_prep.errors import UserError
 from maml_pointnet import config
 from maml_pointnet.data.corpus import checksum
+from maml_pointnet.evaluation import suite
 from maml_pointnet.reporting.escaping import for_markdown
 from maml_pointnet.reporting.page import write_report
 from tests.commands import results
@@ -59,7 +60,9 @@ def copy(finished, tmp_path):
     def copy(name, settings=(), **figures):
         folder = shutil.copytree(finished[0], tmp_path / name)
         edit(folder / "config.json", **dict(settings))
-        edit(folder / "results.json", example=None, **figures)
+        data = results(folder)["data"] | {"synthetic": False}
+        edit(folder / "run.json", data=data)
+        edit(folder / "results.json", example=None, data=data, **figures)
         return folder
 
     return copy
@@ -152,6 +155,24 @@ def test_markdown_shows_a_name_as_it_is(name):
     table = f"| a | b |\n| - | - |\n| {for_markdown(name)} | c |"
     page = Page(MarkdownIt().enable(["table", "strikethrough"]).render(table))
     assert [text for text in page.texts if text.strip()] == ["a", "b", " ".join(name.split()), "c"]
+
+
+def test_synthetic_figures_are_never_beside_published_ones(copy, finished, tmp_path):
+    copy("real")
+    edit(shutil.copytree(finished[0], tmp_path / "synthetic") / "results.json", example=None)
+    rows = report(tmp_path)[1]
+    assert rows == report(tmp_path)[1]  # a report replaces its own files
+    synthetic, published = (
+        {row["table"] for row in rows if word in row["method"]} for word in ("synthetic", "paper")
+    )
+    assert synthetic and published and not synthetic & published
+
+
+def test_inner_steps_are_charted_on_validation_classes_alone():
+    asked = suite.questions(config.shipped("fast"), transfer=True)
+    assert {question.part for question in asked if question.inner_steps is not None} == {
+        "validation"
+    }
 
 
 def test_a_folder_without_runs_is_refused(tmp_path):

@@ -60,7 +60,9 @@ def test_the_sweep_plans_first_survives_a_failure_and_reports(swept):
     with (workdir / "report-tables.csv").open(encoding="utf-8-sig") as file:
         rows = {(row["table"], row["method"], row["row"]): row for row in csv.DictReader(file)}
 
-    row = rows["Table 2: test classes, disjoint tasks", "Siamese (shortened, modified)", "5×2"]
+    row = rows[
+        "Synthetic shapes: test classes, disjoint tasks", "Siamese (shortened, modified)", "5×2"
+    ]
     direct = evaluate(workdir / "fold1/siamese", protocol="disjoint", n_way=5, k_shot=2, n_query=2)
     assert (row["value"], row["ci95"]) == tuple(
         f"{100 * direct[k]:.1f}" for k in ("accuracy", "ci95")

@@ -70,8 +70,21 @@ def test_the_papers_pointnet_serves_as_the_backbone_and_learns_from_episodes(pro
         "model.head=(24,)",
     ]
     settings += ["pretrain.loss=episodes", "pretrain.lr=0.005", "pretrain.steps=200", "steps=200"]
-    settings += ["n_way=8"]
+    settings += ["n_way=8", "eval_every=20", "evaluation.validation_episodes=3"]
     project.train(f"--workdir={tmp_path}", *(f"--config.{s}" for s in settings), config="fast")
     losses = [line["loss"] for line in metrics(tmp_path)]
     assert np.mean(losses[-5:]) < 0.8 * np.mean(losses[:2])
     assert results(tmp_path)["accuracy"] > 0.4
+    best = max(metrics(tmp_path), key=lambda line: line.get("validation_accuracy", 0))
+    assert results(tmp_path)["step"] == best["step"] < 200
+
+
+def test_more_steps_train_the_backbone_further(project, workdir, tmp_path):
+    longer = shutil.copytree(workdir, tmp_path / "run")
+    flags = f"--workdir={longer}", "--config.steps=150", "--config.pretrain.steps=140"
+    output = project.train(*flags, config="fast", devices=2)
+    assert "Steps 131 to 140 train the backbone, and 141 to 150 train only" in output.stderr
+    assert (
+        arrays(longer)["params/backbone/pooled"] != arrays(workdir)["params/backbone/pooled"]
+    ).any()
+    assert results(longer)["step"] == 150

@@ -39,3 +39,10 @@ def test_a_trace_is_reused_until_anything_that_it_depends_on_changes(scaled, mon
 def test_a_cache_that_cannot_be_written_is_done_without(scaled, tmp_path):
     (tmp_path / "file").touch()
     assert scaled(2, cache=tmp_path / "file" / "cache") == ([2, 2], 1)
+
+
+def test_a_damaged_trace_is_made_again(scaled, tmp_path):
+    scaled(2)
+    (trace,) = tmp_path.iterdir()
+    trace.write_bytes(trace.read_bytes()[:-9] + bytes(9 * [7]))
+    assert scaled(2) == scaled(2) == ([2, 2], 2)

@@ -4,6 +4,9 @@ import signal
 import numpy as np
 import pytest
 
+from data_prep.errors import UserError
+from maml_pointnet import config
+from maml_pointnet.training.run_folder import RunFolder
 from tests.commands import arrays, contents, finish, full_disk, metrics, results, wait_for_step
 
 
@@ -98,3 +101,24 @@ def test_a_non_finite_loss_leaves_the_last_good_checkpoint(project, tmp_path):
     assert all(np.isfinite(value).all() for value in arrays(tmp_path).values())
     assert all(np.isfinite(line["loss"]) for line in metrics(tmp_path))
     assert not (tmp_path / "results.json").exists()
+
+
+@pytest.mark.parametrize("lost", [["latest"], ["latest", "best"]])
+def test_a_run_without_its_latest_checkpoint_is_not_started_again(
+    project, finished, tmp_path, lost
+):
+    workdir = shutil.copytree(finished[0], tmp_path / "run")
+    for name in lost:
+        (workdir / "checkpoints" / f"{name}.npz").unlink()
+    before = contents(workdir)
+    output = project.train(f"--workdir={workdir}", "--config.steps=301", status=1)
+    assert "latest.npz is missing" in output.stderr
+    assert contents(workdir) == before
+
+
+@pytest.mark.parametrize("names", [["run.json"], ["run.json", "config.json"], ["evaluations"]])
+def test_a_folder_with_another_programs_names_is_refused(tmp_path, names):
+    for name in names:
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(UserError, match="another --workdir"):
+        RunFolder(tmp_path).check_compatible(config.defaults(), None)

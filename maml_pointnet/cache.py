@@ -1,0 +1,72 @@
+"""The folder of traced and compiled programs. It stays within a size, and mends itself."""
+
+import contextlib
+import hashlib
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+from data_prep import atomic
+from data_prep.errors import UserError
+
+MAX_BYTES = 512 << 20
+
+_JAX_FAULT = re.compile(r"Error \w+ persistent compilation cache entry for '(.*?)'")
+_DIGEST_BYTES = 32
+
+
+def folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "maml_pointnet")
+
+
+def read(path: Path) -> bytes | None:
+    """What `write` stored there, or None if it is missing or damaged."""
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(content := stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+            return content
+    return None
+
+
+def write(path: Path, content: bytes | bytearray) -> None:
+    """Stores `content` behind its checksum, if there is room."""
+    with contextlib.suppress(UserError), atomic.replacing(path) as stream:
+        stream.write(hashlib.sha256(content).digest() + content)
+
+
+def prune() -> None:
+    """Deletes the entries that were used longest ago, until the rest fit in MAX_BYTES."""
+    entries = []
+    for path in (*folder().glob("*trace-*"), *folder().glob("*-cache")):
+        with contextlib.suppress(OSError):  # another process may be pruning too
+            stat = path.stat()
+            entries.append((max(stat.st_atime, stat.st_mtime), stat.st_size, path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        if (total := total + size) > MAX_BYTES:
+            _delete(path)
+
+
+def replace_damaged_programs() -> None:
+    """Deletes a compiled program when JAX warns of it, so that JAX then stores it afresh.
+
+    Left alone, JAX would warn and compile again on every launch, as it never overwrites an entry.
+    """
+    show = warnings.showwarning
+
+    def mend(message: Warning | str, *details: Any, **more: Any) -> None:
+        if fault := _JAX_FAULT.match(str(message)):
+            for path in folder().glob(f"{fault[1]}-*-cache"):
+                _delete(path)
+        else:
+            show(message, *details, **more)
+
+    warnings.filterwarnings("always", _JAX_FAULT.pattern)
+    warnings.showwarning = mend
+
+
+def _delete(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
