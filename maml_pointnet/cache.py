@@ -1,9 +1,11 @@
 """The folder of traced and compiled programs. It stays within a size, and mends itself."""
 
+import atexit
 import contextlib
 import hashlib
 import os
 import re
+import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -65,6 +67,22 @@ def replace_damaged_programs() -> None:
 
     warnings.filterwarnings("always", _JAX_FAULT.pattern)
     warnings.showwarning = mend
+    atexit.register(_add_checksums, since=time.time() - 1)
+
+
+def _add_checksums(since: float) -> None:
+    """Compresses new programs again with zstd's checksum, without which damage could be run."""
+    try:
+        from compression import zstd
+    except ModuleNotFoundError:  # Python 3.12, where JAX uses zlib, which always has one
+        return
+    checked: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
+    for path in folder().glob("*-cache"):
+        with contextlib.suppress(OSError, UserError, zstd.ZstdError):
+            if path.stat().st_mtime >= since:
+                program = zstd.decompress(path.read_bytes())
+                with atomic.replacing(path) as stream:
+                    stream.write(zstd.compress(program, options=checked))
 
 
 def _delete(path: Path) -> None:

@@ -23,9 +23,12 @@ def test_a_damaged_program_is_replaced_without_a_word(tmp_path):
 
     launch()
     (entry,) = tmp_path.glob("maml_pointnet/*lambda*-cache")
-    entry.write_bytes(entry.read_bytes()[:99])
-    launch()
-    assert entry.stat().st_size > 99
+    whole = entry.read_bytes()
+    assert whole[4] & 4  # the frame's flag for a checksum
+    for damaged in (whole[:99], whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:]):
+        entry.write_bytes(damaged)
+        launch()
+        assert entry.read_bytes() != damaged
 
 
 def test_the_entries_used_longest_ago_go_when_it_is_full(tmp_path, monkeypatch):
