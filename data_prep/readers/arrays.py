@@ -47,14 +47,14 @@ def from_array(array: np.ndarray, choice: str | None = None) -> geometry.Geometr
     table = array.reshape(-1, array.shape[-1])
     columns.check_upright(*table.shape)
     if choice:
-        return geometry.cloud(table[:, columns.chosen(choice, [], table.shape[1])])
+        return geometry.cloud(table[:, columns.by_number(choice, table.shape[1])])
     columns.check_first_three(table[:, :3], table[:: max(1, len(table) // 1000), 3:])
     return geometry.cloud(table[:, :3])
 
 
 def _from_records(records: np.ndarray, choice: str | None) -> np.ndarray:
     names = list(records.dtype.names or ())
-    found = columns.chosen(choice, names, len(names)) if choice else columns.named(names)
+    found = columns.by_name(names, choice) or (choice and columns.by_number(choice, len(names)))
     if not found and not all(name.isdecimal() for name in names):  # pandas numbers unnamed columns
         columns.check_unnamed_header(names)
     return np.column_stack([records[names[column]] for column in found or range(len(names))])

@@ -19,36 +19,29 @@ _NOT_PLACE = {"n", "normal", "normals", "norm", "nor", "vel", "velocity", "dir",
 _DEGREES = {"lon", "lng", "longitude"}
 
 
-def named(names: Sequence[str]) -> Columns | None:
-    """The columns whose names make them the coordinates, if there are three."""
-    words = [_words(name) for name in names]
-    found = [_plainest(axis, words) for axis in range(3)]
-    if all(found) and len({columns[0] for columns in found}) == 3:
-        if rivals := next((columns for columns in found if len(columns) > 1), None):
-            first, second = (names[column] for column in rivals[:2])
-            raise ValueError(f"both {first!r} and {second!r} may be a coordinate. {REMEDY}")
-        return tuple(columns[0] for columns in found)
-    if any(_DEGREES & set(name) for name in words) and any("lat" in "".join(n) for n in words):
-        raise ValueError(
-            "holds longitude and latitude, which are not lengths. Export it in a projected system, "
-            "such as UTM"
-        )
-    return None
+def by_name(names: Sequence[str], choice: str | None) -> Columns | None:
+    """The columns that the user's choice names, or else those that are named as coordinates.
+
+    One choice serves all the files of a command, so it does not overrule a file that is clear.
+    """
+    if not choice:
+        return _named_as_coordinates(names)
+    known, wanted = [name.strip().casefold() for name in names], split_choice(choice.casefold())
+    if all(name in known and not name.isdecimal() for name in wanted):
+        return tuple(map(known.index, wanted))
+    try:
+        return _named_as_coordinates(names)
+    except ValueError:
+        return None
 
 
-def chosen(choice: str, names: Sequence[str], width: int) -> Columns:
-    """The user's choice: three names, or three numbers that count from 1."""
-    known = [name.strip().casefold() for name in names]
-    found = []
-    for column in split_choice(choice):
-        if column.isdecimal() and int(column) <= width:
-            found.append(int(column) - 1)
-        elif not column.isdecimal() and column.casefold() in known:
-            found.append(known.index(column.casefold()))
-        else:
-            has = ", ".join(names) if names else f"{width}, without names"
-            raise ValueError(f"has no column {column!r}. It has {has}")
-    return tuple(found)
+def by_number(choice: str, width: int) -> Columns:
+    """The user's choice, counted from 1. It is not meant for a table of just three columns."""
+    wanted = split_choice(choice)
+    missing = [column for column in wanted if not column.isdecimal() or int(column) > width]
+    if missing and width > 3:
+        raise ValueError(f"has no column {missing[0]!r} among its {width}")
+    return (0, 1, 2) if missing else tuple(int(column) - 1 for column in wanted)
 
 
 def split_choice(choice: str) -> list[str]:
@@ -99,6 +92,23 @@ def check_first_three(first: np.ndarray, rest: np.ndarray) -> None:
     else:
         return
     raise ValueError(f"{cause}. {REMEDY}")
+
+
+def _named_as_coordinates(names: Sequence[str]) -> Columns | None:
+    """The columns whose names make them the coordinates, if there are three."""
+    words = [_words(name) for name in names]
+    found = [_plainest(axis, words) for axis in range(3)]
+    if all(found) and len({columns[0] for columns in found}) == 3:
+        if rivals := next((columns for columns in found if len(columns) > 1), None):
+            first, second = (names[column] for column in rivals[:2])
+            raise ValueError(f"both {first!r} and {second!r} may be a coordinate. {REMEDY}")
+        return tuple(columns[0] for columns in found)
+    if any(_DEGREES & set(name) for name in words) and any("lat" in "".join(n) for n in words):
+        raise ValueError(
+            "holds longitude and latitude, which are not lengths. Export it in a projected system, "
+            "such as UTM"
+        )
+    return None
 
 
 def _are_unit(vectors: np.ndarray) -> bool:

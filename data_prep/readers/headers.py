@@ -82,11 +82,7 @@ def _header(line: str, choice: str | None) -> _Header | None:
     """What `line` announces, if it names the coordinates or the columns of the user's choice."""
     for delimiter in _DELIMITERS:
         names = _names(line, delimiter)
-        if choice:
-            wanted = {name.casefold() for name in columns.split_choice(choice)}
-            if not any(map(is_number, names)) and wanted <= {name.casefold() for name in names}:
-                return _Header(line, names, delimiter, columns.chosen(choice, names, len(names)))
-        elif len(names) >= 3 and (found := columns.named(names)):
+        if len(names) >= 3 and (found := columns.by_name(names, choice)):
             return _Header(line, names, delimiter, found)
     return None
 
@@ -118,13 +114,19 @@ def _layout(
     numbered: str | None,
     choice: str | None,
 ) -> Table:
-    if header:
-        return _named_layout(delimiter, cells, header, bool(choice))
+    table = header and _named_layout(delimiter, cells, header)
+    if choice and (not table or (table.is_assumed and choice[0].isdecimal())):
+        return Table(delimiter, columns.by_number(choice, len(cells)))
+    if table:
+        return table._replace(is_assumed=False) if choice else table
+    if header and len(cells) > 3:  # with three, it is a title that mentions the axes
+        raise ValueError(
+            f"the line that mentions x, y and z has {len(header.names)} words but the rows have "
+            f"{len(cells)} values. {columns.REMEDY}"
+        )
     names = _names(above, delimiter)
     if len(names) != len(cells) or any(map(is_number, names)):
         names = []  # a title
-    if choice:
-        return Table(delimiter, columns.chosen(choice, names, len(cells)))
     is_indexed = bool(numbered and _starts_with_index(numbered, numbered.split(delimiter), cells))
     start = int(is_indexed or not is_number(cells[0]))
     columns.check_unnamed_header(names[start:])
@@ -132,22 +134,17 @@ def _layout(
     return Table(delimiter, first_three, True, is_indexed, bool(numbered and not is_indexed))
 
 
-def _named_layout(delimiter: str | None, cells: list[str], header: _Header, trusted: bool) -> Table:
+def _named_layout(delimiter: str | None, cells: list[str], header: _Header) -> Table | None:
     names, found = header.names, header.columns
     if len(names) == len(cells):
         return Table(delimiter, found, is_indexed=not names[0])
     if header.delimiter is None and _starts_with_index(header.line, names, cells):
         return Table(delimiter, tuple(column + 1 for column in found), is_indexed=True)
     if max(found) == 2:  # the other columns have no names, unless an unnamed one comes first
-        return Table(delimiter, found, is_assumed=not trusted)
+        return Table(delimiter, found, is_assumed=True)
     if header.delimiter and max(found) < len(cells) != len(names) + 1:
         return Table(delimiter, found)
-    if len(cells) == 3:  # a title that mentions the axes
-        return Table(delimiter, (0, 1, 2))
-    raise ValueError(
-        f"the line that mentions x, y and z has {len(names)} words but the rows have {len(cells)} "
-        "values. Give each column one name, or choose them by number, as in --columns=2,3,4"
-    )
+    return None
 
 
 def _starts_with_index(line: str, names: list[str], cells: list[str]) -> bool:

@@ -82,6 +82,12 @@ def test_an_ambiguous_table_is_refused_and_its_remedy_works(name):
     np.testing.assert_array_equal(read(content, columns=choice), POINTS)
 
 
+@pytest.mark.parametrize("choice", ["2,3,4", "p,q,r"])
+def test_a_choice_of_columns_leaves_the_commands_clear_files_alone(choice):
+    for content in (FRAME.to_csv(index=False), rows(POINTS)):
+        np.testing.assert_array_equal(read(content, columns=choice), POINTS)
+
+
 @pytest.mark.parametrize("separator", ",;\t ")
 @pytest.mark.parametrize("index", [True, False])
 @pytest.mark.parametrize("frame", [FRAME, GAPS, pd.DataFrame(POINTS)], ids=["all", "gaps", "bare"])
