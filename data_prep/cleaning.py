@@ -13,6 +13,7 @@ _NEIGHBOURS = 6
 # A point is loose if its neighbours are this many times as far off as those of most points.
 _LOOSE = 3.5
 _OFF_SURFACE = 2  # the same, once scatter is known to reach the object
+_CLUMP = 0.1  # in radii
 _THIN = 0.02  # the variance across a line or a sheet, beside that along it
 # In radii of the object: where scatter starts to count as such, and where none is ever dropped.
 _FAR, _NEAR = 1.6, 1.1
@@ -23,7 +24,7 @@ _SAMPLE = 1024
 
 
 def without_missed_returns(xyz: np.ndarray) -> np.ndarray:
-    """Drops rows of 0 0 0, and the heap that they become once a scan has been moved."""
+    """Drops rows of 0 0 0, and the heaps that they become once scans have been moved."""
     xyz = _without_marker(xyz, np.zeros((3, 1)))
     spread = xyz[:, :: max(1, xyz.shape[1] // _SAMPLE)]
     xs = np.sort(spread[0])
@@ -32,9 +33,9 @@ def without_missed_returns(xyz: np.ndarray) -> np.ndarray:
     spread = spread[:, np.lexsort(spread)]
     starts = np.flatnonzero(np.r_[True, (spread[:, 1:] != spread[:, :-1]).any(axis=0), True])
     repeats = np.diff(starts)
-    if repeats.max() < max(_NEIGHBOURS, 4 * np.median(repeats)):
-        return xyz
-    return _without_marker(xyz, spread[:, starts[repeats.argmax()], None])
+    for start in starts[:-1][repeats >= max(_NEIGHBOURS, 4 * np.median(repeats))]:
+        xyz = _without_marker(xyz, spread[:, start, None])
+    return xyz
 
 
 def without_strays(xyz: np.ndarray) -> np.ndarray:
@@ -118,10 +119,14 @@ def _in_shadow(xyz: np.ndarray) -> bool:
 
 def _scattered(xyz: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """The candidates that fill space, and do not line up with each other as on a pole or a wall."""
-    if len(candidates) < _NEIGHBOURS:
+    # A clump counts as one point, or any three clumps would make a sheet.
+    _, clumps, sizes = np.unique(
+        np.floor(xyz[:, candidates] / _CLUMP), axis=1, return_inverse=True, return_counts=True
+    )
+    if len(sizes) < _NEIGHBOURS:
         return candidates
-    xyz = xyz[:, candidates]
-    neighbours = _tree(xyz).query(xyz.T, min(len(candidates), 2 * _NEIGHBOURS))[1]
+    xyz = np.array([np.bincount(clumps, row) for row in xyz[:, candidates]]) / sizes
+    neighbours = _tree(xyz).query(xyz.T, min(len(sizes), 2 * _NEIGHBOURS))[1]
 
     def spreads(rows: np.ndarray) -> np.ndarray:
         near = xyz.T[rows.T]
@@ -131,4 +136,4 @@ def _scattered(xyz: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     thin, wide, long = np.concatenate([spreads(rows) for rows in chunks(neighbours.T)]).T
     # Far enough out, any shell of scatter is flat.
     regular = (wide < _THIN * long) | ((thin < _THIN * wide) & (distances(xyz) < 3))
-    return candidates[regular[neighbours].mean(axis=1) <= 0.5]
+    return candidates[(regular[neighbours].mean(axis=1) <= 0.5)[clumps]]

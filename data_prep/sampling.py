@@ -72,10 +72,12 @@ def _check_not_degrees(xyz: np.ndarray) -> None:
     *flat, tall = np.argsort(extents)
     width, place = extents[flat].max(), abs(low[flat])
     is_on_a_map = place.min() <= 90 and width < place.max() / 1000 and place.max() <= 360
-    if is_on_a_map and 0 < width < extents[tall] / 300:
+    # Under 50 m across it would be narrower than any wire, so even a flat object shows.
+    if is_on_a_map and 0 < width < extents[tall] / (10 if width < 2e-4 else 1000):
         raise ValueError(
             "seems to hold longitude and latitude in degrees beside a height in metres. Export it "
-            "in a projected system, such as UTM, so that all three axes have one unit"
+            "in a projected system, such as UTM, so that all three axes have one unit. If it is a very "
+            "thin part, move it to the origin"
         )
 
 

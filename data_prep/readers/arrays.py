@@ -8,7 +8,7 @@ from data_prep.readers import columns, geometry
 
 
 def from_object(value: Any, choice: str | None = None) -> geometry.Geometry:
-    """An array, a pandas frame, or a cloud or mesh of trimesh or Open3D. None is imported."""
+    """An array, a pandas frame, or a cloud or mesh of trimesh, Open3D or laspy."""
     if hasattr(value, "to_records"):
         value = value.to_records(index=False)
     elif hasattr(value, "to_geometry"):  # trimesh's scene
@@ -20,8 +20,10 @@ def from_object(value: Any, choice: str | None = None) -> geometry.Geometry:
             value.faces if hasattr(value, "faces") else getattr(value, "triangles", [])
         )
         return geometry.mesh(np.asarray(value.vertices), faces.reshape(-1, 3).astype(np.int64))
+    if np.ma.isMaskedArray(value) and not value.dtype.names:
+        value = value.astype(float).filled(np.nan)
     try:
-        array = np.asarray(getattr(value, "points", value))
+        array = np.asarray(value.xyz if hasattr(value, "xyz") else getattr(value, "points", value))
     except ValueError:
         raise ValueError("has rows of different lengths") from None
     return from_array(array, choice)
@@ -44,12 +46,27 @@ def from_array(array: np.ndarray, choice: str | None = None) -> geometry.Geometr
             f"has shape {list(array.shape)}, where a cloud has [points, 3] or [height, width, 3], "
             "or is wider"
         )
+    if array.ndim == 3 and _is_a_batch(array):
+        raise ValueError(
+            f"has shape {list(array.shape)}, and seems to be {len(array)} clouds, not one frame. "
+            "Give each on its own"
+        )
     table = array.reshape(-1, array.shape[-1])
     columns.check_upright(*table.shape)
     if choice:
         return geometry.cloud(table[:, columns.by_number(choice, table.shape[1])])
     columns.check_first_three(table[:, :3], table[:: max(1, len(table) // 1000), 3:])
     return geometry.cloud(table[:, :3])
+
+
+def _is_a_batch(array: np.ndarray) -> bool:
+    """In a sensor's frame, a point is nearer the next one in its row than one far along it."""
+    if len(array) == 1 or array.shape[1] < 256:
+        return False
+    rows = np.nan_to_num(array[:: max(1, len(array) // 16), :, :3].astype(np.float64) / 4)
+    rows = rows[rows.any(axis=2)]
+    near, far = (abs(rows - np.roll(rows, n, axis=0)).sum(axis=1) for n in (1, 100))
+    return bool(len(rows) and np.median(near) > 0.8 * np.median(far))
 
 
 def _from_records(records: np.ndarray, choice: str | None) -> np.ndarray:

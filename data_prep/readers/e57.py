@@ -30,7 +30,10 @@ def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
 
 
 def _points(file: pye57.E57, index: int) -> np.ndarray:
-    if not file.get_header(index).point_count:
+    header = file.get_header(index)
+    if not header.point_count:
         return np.empty((0, 3))
     fields = file.read_scan(index, ignore_missing_fields=True)
-    return np.stack([fields[f"cartesian{axis}"] for axis in "XYZ"], axis=1)
+    points = np.stack([fields[f"cartesian{axis}"] for axis in "XYZ"], axis=1)
+    # The pose has moved any missed returns that were not flagged to the scanner's place.
+    return points[(points != header.translation).any(axis=1)] if header.has_pose() else points

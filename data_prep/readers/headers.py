@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from data_prep.readers import columns, lines
 
-COMMENT = ("#", "//")
-PADDING = ' \t\n,;"'
+COMMENT = ("#", "//", "%")
+PADDING = ' \t\n,;"\0\x1a'
 
 _MAX_PREAMBLE_LINES = 1000
+_NAMED_ROWS = 8  # fewer lines of a word and three numbers are notes, such as an origin
 _DELIMITERS = (";", ",", "\t", None)
 _NUMBER = re.compile(
     r"[+-]?((\d+([.]\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.I | re.ASCII
@@ -22,6 +23,8 @@ class Table(NamedTuple):
     is_assumed: bool = False  # whether only their place makes these columns x, y and z
     is_indexed: bool = False  # whether each row starts with pandas' index
     numbered_line: bool = False  # whether it follows a line of 0,1,2, which may be a point
+    width: int = 0  # the cells in a row
+    heading: str = ""  # the header's line, which recurs in files that were joined
 
 
 class _Header(NamedTuple):
@@ -35,19 +38,27 @@ def find_table(text: Iterator[str], choice: str | None) -> tuple[Table, list[str
     """The table, those of its lines that had to be read, and any count of points above it."""
     preamble: list[str] = []
     counts: list[int] = []
-    header, numbered = None, None
+    header, numbered, named_rows = None, None, 0
     for line in text:
         if not (content := line.strip(PADDING)):
             continue
         if content.isdecimal():
             counts = [int(content)] if not (header and header.line[0] in PADDING) else []
+        elif content.lower().startswith("ncols"):
+            raise ValueError("is an ESRI grid of heights. Convert it to points, as x y z")
         elif not (header or numbered) and _numbers_its_columns(content):
             numbered = line
-        elif not line.startswith(COMMENT) and (row := _as_row(line, header)):
-            table = _layout(*row, header, preamble[-1] if preamble else "", numbered, choice)
-            damaged = [above for above in preamble if _resembles(above, row[1], table)]
-            return table, [*damaged, line], counts
         elif not (header and _is_gap(line, header)):
+            row = None if line.startswith(COMMENT) else _as_row(line, header)
+            is_named = bool(row and not header and row[1][0] and not is_number(row[1][0]))
+            named_rows = named_rows + 1 if is_named else 0
+            if row and named_rows in (0, _NAMED_ROWS):
+                start = len(preamble) - max(0, named_rows - 1)
+                above = preamble[start - 1] if start else ""
+                table = _layout(*row, header, above, numbered, choice)
+                table = table._replace(width=len(row[1]), heading=header.line if header else "")
+                damaged = [note for note in preamble[:start] if _resembles(note, row[1], table)]
+                return table, [*damaged, *preamble[start:], line], counts
             header = _header(line, choice) or header
             preamble.append(line)
             if len(preamble) > _MAX_PREAMBLE_LINES:
@@ -66,7 +77,7 @@ def _numbers_its_columns(content: str) -> bool:
 
 
 def _names(line: str, delimiter: str | None) -> list[str]:
-    line = re.sub(r"^\s*(#+|//) *(\w+: )?", "", line)
+    line = re.sub(r"^\s*(#+|//|%+) *(\w+: )?", "", line)
     if delimiter is None:
         line = re.sub(r"\s(\(.*?\)|\[.*?\])", "", line)  # a unit is no name of its own
     return _trimmed(lines.split(line, delimiter))
@@ -88,8 +99,13 @@ def _header(line: str, choice: str | None) -> _Header | None:
 
 
 def _is_gap(line: str, header: _Header) -> bool:
-    cells = lines.split(line, header.delimiter)
-    return all(i < len(cells) and lines.GAP.fullmatch(cells[i]) for i in header.columns)
+    """Whether it is a row with an empty coordinate."""
+    cells = lines.split(line.rstrip("\n"), header.delimiter or " ")
+    shift = len(cells) - len(header.names)
+    if shift not in (0, 1) or (not header.delimiter and len(line.split()) >= len(header.names)):
+        return False
+    coordinates = [cells[column + shift * (not header.delimiter)] for column in header.columns]
+    return "" in coordinates and all(not cell or is_number(cell) for cell in coordinates)
 
 
 def _as_row(line: str, header: _Header | None) -> tuple[str | None, list[str]] | None:
@@ -101,7 +117,8 @@ def _as_row(line: str, header: _Header | None) -> tuple[str | None, list[str]] |
         if header and is_announced and all(marks[i : i + 1] == "n" for i in header.columns):
             return delimiter, cells
         # A name may come first. Tabs that pad the columns are split as spaces are.
-        if re.match("w?nnn", marks) and not (delimiter == "\t" and "-" in marks):
+        is_padded = delimiter == "\t" and "-" in marks
+        if (re.match("w?nnn", marks) and not is_padded) or re.fullmatch("---n+", marks):
             return delimiter, cells
     return None
 
@@ -125,10 +142,10 @@ def _layout(
             f"{len(cells)} values. {columns.REMEDY}"
         )
     names = _names(above, delimiter)
-    if len(names) != len(cells) or any(map(is_number, names)):
+    if above.startswith(COMMENT) or len(names) != len(cells) or any(map(is_number, names)):
         names = []  # a title
     is_indexed = bool(numbered and _starts_with_index(numbered, numbered.split(delimiter), cells))
-    start = int(is_indexed or not is_number(cells[0]))
+    start = int(is_indexed or bool(cells[0] and not is_number(cells[0])))
     columns.check_unnamed_header(names[start:])
     first_three = (start, start + 1, start + 2)
     return Table(delimiter, first_three, True, is_indexed, bool(numbered and not is_indexed))

@@ -11,7 +11,7 @@ from typing import BinaryIO, TextIO
 import numpy as np
 
 # How spreadsheets and C libraries write "no value".
-GAP = re.compile(r"|[+-]?(nan\(\w*\)|1[.,]#(qnan|snan|ind|inf)\d*)", re.I)
+GAP = re.compile(r"|(?-i:NA)|[+-]?(nan\(\w*\)|1[.,]#(qnan|snan|ind|inf)\d*)", re.I)
 
 _BATCH_LINES = 1 << 14
 _BLOCK_CHARACTERS = 1 << 20

@@ -80,7 +80,7 @@ def _text(stream: BinaryIO, fields: list[_Field], count: int) -> np.ndarray:
         if first and len(first[0].split()) < sum(lengths):  # PCL writes no values for padding
             lengths = [field.values * (field.name != "_") for field in fields]
         columns = [start for _, start in _starts(fields, lengths)]
-        points = lines.coordinates(itertools.islice(itertools.chain(first, rows), count), columns)
+        points = lines.coordinates(itertools.chain(first, rows), columns)
     geometry.check_promise(count, len(points), "points")
     return points
 

@@ -31,6 +31,7 @@ _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _INDICES = ("vertex_indices", "vertex_index")
 
 type _Column = np.ndarray | list[tuple]  # a list holds rows of different lengths
+type _Contents = dict[str, dict[str, _Column]]  # by element and property
 
 
 class _Property(NamedTuple):
@@ -63,13 +64,7 @@ def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
     # A lone \r ends the header only in a file whose other lines end so.
     is_first_byte = end[1] == b"\r\n" and b"\n" not in start[: end.start()]
     stream.seek(end.end() - is_first_byte)
-    data = _numbers(stream) if is_text else stream.read()
-
-    found, offset = {}, 0
-    for element in elements:
-        found[element.name], offset = _read_element(element, data, offset)
-    if is_text and offset < len(data):
-        _check_leftover(start[end.end() :], elements)
+    found = (_read_text if is_text else _read_binary)(elements, stream.read())
     vertices = np.stack([np.asarray(found["vertex"][axis]) for axis in "xyz"], axis=1)
     triangles = polygons.triangulate(vertices, _indices(found.get("face", {})))
     for strip in _indices(found.get("tristrips", {})):
@@ -108,28 +103,67 @@ def _code(order: str, kind: str) -> str:
     return "=d" if order == "=" else order + _TYPES[kind]
 
 
-def _numbers(stream: BinaryIO) -> bytes:
-    """Text as doubles, to be read like a binary file. So its line breaks do not matter."""
+def _read_binary(elements: list[_Element], data: bytes) -> _Contents:
+    found, spare = _read_elements(elements, data)
+    rows = len(found["vertex"]["x"])
+    if spare and rows > 16 and not spare % rows and any(data[-spare:]):
+        raise ValueError(
+            f"each vertex has {spare // rows} bytes that its header does not declare. Export it again"
+        )
+    return found
+
+
+def _read_text(elements: list[_Element], text: bytes) -> _Contents:
+    """Line breaks do not matter, unless the numbers outnumber what the header declares."""
+    try:
+        found, spare = _read_elements(elements, _numbers(text))
+    except ValueError:
+        if (declared := _declared_values(elements, text)) is None:
+            raise
+    else:
+        # Further values would be taken for lists' lengths, and may happen to leave none spare.
+        is_even = not any(isinstance(c, list) for named in found.values() for c in named.values())
+        if (is_even and not spare) or (declared := _declared_values(elements, text)) is None:
+            return found
+    return _read_elements(elements, _numbers(declared))[0]
+
+
+def _declared_values(elements: list[_Element], text: bytes) -> bytes | None:
+    """The text without the further values of each line, if each line holds a whole row."""
+    rows, kept = map(bytes.split, filter(bytes.strip, text.splitlines())), []
+    for element in (element for element in elements if element.properties):
+        for _ in range(element.rows):
+            words, end = next(rows, []), 0
+            for p in element.properties:
+                is_length = p.length_code and end < len(words) and words[end].isdigit()
+                end += 1 + (int(words[end]) if is_length else 0)
+            if end > len(words):
+                return None
+            kept.append(b" ".join(words[:end]))
+    return b"\n".join(kept)
+
+
+def _numbers(text: bytes) -> bytes:
+    """Text as doubles, to be read like a binary file, up to the first word that is no number."""
     numbers = io.BytesIO()
-    with io.TextIOWrapper(stream, "latin-1") as text:
-        for block in filter(str.strip, lines.blocks(text)):
+    for block in filter(str.strip, lines.blocks(io.TextIOWrapper(io.BytesIO(text), "latin-1"))):
+        try:
+            numbers.write(np.fromstring(block, sep=" ").data)
+        except ValueError:
             try:
-                numbers.write(np.fromstring(block, sep=" ").data)
+                for word in block.split():
+                    numbers.write(struct.pack("=d", lines.number(word)))
             except ValueError:
-                try:
-                    for word in block.split():
-                        numbers.write(struct.pack("=d", lines.number(word)))
-                except ValueError:
-                    break  # too early, if an element then comes out short
+                break  # too early, if an element then comes out short
     return numbers.getvalue()
 
 
-def _check_leftover(text: bytes, elements: list[_Element]) -> None:
-    """Numbers after the last element do no harm, unless each row is longer than declared."""
-    first = next(element for element in elements if element.rows and element.properties)
-    found, declared = len(text.strip().splitlines()[0].split()), len(first.properties)
-    if found > declared and not any(p.length_code for p in first.properties):
-        raise ValueError(f"its rows have {found} values, but its header declares {declared}")
+def _read_elements(elements: list[_Element], data: bytes) -> tuple[_Contents, int]:
+    """Also how many bytes are left over."""
+    found, offset = {}, 0
+    for element in elements:
+        found[element.name], offset = _read_element(element, data, offset)
+    return found, len(data) - offset
 
 
 def _read_element(element: _Element, data: bytes, offset: int) -> tuple[dict[str, _Column], int]:

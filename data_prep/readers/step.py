@@ -1,5 +1,6 @@
 """STEP parts and assemblies, meshed by OpenCASCADE through the `step` extra."""
 
+import codecs
 import contextlib
 import dataclasses
 import io
@@ -12,7 +13,7 @@ from data_prep.readers import geometry, gltf
 
 
 def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
-    data = stream.read()
+    data = stream.read().removeprefix(codecs.BOM_UTF8)
     if b"ISO-10303-21" not in data[:1024] or b"END-ISO-10303-21" not in data[-1024:]:
         raise ValueError("is truncated or not STEP: it lacks the first or the last line")
     try:

@@ -18,6 +18,11 @@ def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
     count = int.from_bytes(data[80:_HEADER_BYTES], "little")
     room = (len(data) - _HEADER_BYTES) // _FACET.itemsize
     if 0 < count <= room:
+        spare = data[_HEADER_BYTES + count * _FACET.itemsize :]
+        if not len(spare) % _FACET.itemsize and len(set(spare)) > 2:
+            raise ValueError(
+                f"holds {room:,} triangles, but its header says {count:,}. Export it again"
+            )
         vertices = np.frombuffer(data, _FACET, count, _HEADER_BYTES)["corners"].reshape(-1, 3)
     else:
         vertices = _text(data, count, room)

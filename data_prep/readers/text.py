@@ -11,7 +11,10 @@ from data_prep.readers import columns, geometry, headers, lines
 
 _ROWS_INSPECTED = 200
 # A spreadsheet's row of totals would otherwise be one far point, and shrink all the others.
-_TOTALS = re.compile(r"(sub|grand )?(totals?|sum)\b", re.I)
+_TOTALS = re.compile(r"(sub|grand )?(totals?|sum)\b|end$", re.I)
+_HALF_NUMBER = re.compile(r"(?m)(^|,)-0,\d|\d,0\d+(,|$)")
+_DECIMAL_COMMA = re.compile(r"\b0,|,(?!\d{3}\b)|\d{4}")
+_HUNDREDS = re.compile(r"(?<![\d,])[1-9]\d\d(?![\d,])")
 
 
 def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
@@ -19,8 +22,12 @@ def read(stream: BinaryIO, context: geometry.Context) -> geometry.Geometry:
         table, first_lines, counts = headers.find_table(text, context.columns)
         rows = _rows(itertools.chain(first_lines, text), table, counts)
         sample = list(itertools.islice(rows, _ROWS_INSPECTED))
-        columns.check_upright(len(sample), len(lines.split(sample[0], table.delimiter)))
-        points = lines.coordinates(itertools.chain(sample, rows), table.columns, table.delimiter)
+        _check_commas(sample, table.delimiter)
+        rows = itertools.chain(sample, rows)
+        if table.delimiter != ",":
+            rows = (row.replace(",", ".") for row in rows)
+        points = lines.coordinates(rows, table.columns, table.delimiter)
+    columns.check_upright(len(points), table.width)
     geometry.check_promise(sum(counts), len(points), "points")
     if table.is_assumed:
         columns.check_first_three(points, _later_columns(sample, table))
@@ -33,12 +40,39 @@ def _rows(text: Iterable[str], table: headers.Table, counts: list[int]) -> Itera
     """The lines that hold points. A file with a count may have one before each scan."""
     for row in text:
         content = row.strip(headers.PADDING)
-        if not content or row.startswith(headers.COMMENT) or _TOTALS.match(content):
+        if (
+            not content
+            or row.startswith(headers.COMMENT)
+            or _TOTALS.match(content)
+            or row == table.heading
+        ):
             continue
         if content.isdecimal() and counts and table.columns[0] == 0:
             counts.append(int(content))
         elif not (content.isdecimal() and table.is_indexed):  # an index alone is a gap
-            yield row.rstrip("\n") if table.delimiter == "," else row.rstrip("\n").replace(",", ".")
+            yield row.rstrip("\n") if table.delimiter else _filled(row.rstrip("\n"), table.width)
+
+
+def _filled(row: str, width: int) -> str:
+    """Marks the empty cells of a row that single spaces split, as pandas writes it."""
+    if row.count(" ") == width - 1 and "" in (cells := row.split(" ")) and "\t" not in row:
+        return " ".join(cell or "nan" for cell in cells)
+    return row
+
+
+def _check_commas(rows: list[str], delimiter: str | None) -> None:
+    text = "\n".join(rows)
+    if "." in text or "," not in text:
+        return
+    if delimiter == ",":  # cells such as -0 and 05 are the halves of a number
+        is_unclear = rows[0].count(",") >= 5 and bool(_HALF_NUMBER.search(text))
+    else:  # whole numbers of up to three digits, beside others in groups of three
+        is_unclear = not _DECIMAL_COMMA.search(text) and bool(_HUNDREDS.search(text))
+    if is_unclear:
+        raise ValueError(
+            "has commas inside its numbers, whose meaning is not clear. Save it with decimal "
+            "points, and without thousands separators"
+        )
 
 
 def _later_columns(rows: list[str], table: headers.Table) -> np.ndarray:
@@ -52,4 +86,4 @@ def _later_columns(rows: list[str], table: headers.Table) -> np.ndarray:
 def _has_bare_integers(rows: list[str], table: headers.Table) -> bool:
     """If so, a first line of 0,1,2 is written like a point. pandas would write those as 0.0."""
     cells = (lines.split(row, table.delimiter)[column] for row in rows for column in table.columns)
-    return any(cell.lstrip("-").isdecimal() for cell in cells)
+    return any(cell.lstrip("-0").isdecimal() for cell in cells)

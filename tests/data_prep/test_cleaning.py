@@ -32,9 +32,9 @@ def test_rows_of_zeros_go_in_any_share(seed, size, share, distance):
     assert_cleaned(rng, egg(rng, size) + distance, np.zeros((2 + int(share * size), 3)))
 
 
-def test_missed_returns_go_after_the_scan_has_been_moved():
+def test_missed_returns_go_after_scans_have_been_moved():
     rng = np.random.default_rng(0)
-    assert_cleaned(rng, egg(rng, 2000), np.tile([0.5, -1.5, 0.2], (3000, 1)))
+    assert_cleaned(rng, egg(rng, 2000), np.tile([[0.5, -1.5, 0.2], [0, 1, 1]], (1500, 1)))
 
 
 def test_one_zero_goes_unless_it_is_among_its_neighbours():
@@ -45,11 +45,11 @@ def test_one_zero_goes_unless_it_is_among_its_neighbours():
     assert len(clouds.from_array(np.mgrid[:9, :9, :9].reshape(3, -1).T)) == 9**3
 
 
-@given(SEEDS, SIZES, st.floats(0.02, 0.1), st.sampled_from([3, 30, 1e5]))
-def test_scattered_points_go(seed, size, share, distance):
+@given(SEEDS, SIZES, st.floats(0.02, 0.1), st.sampled_from([3, 30, 1e5]), st.sampled_from([1, 3]))
+def test_scattered_points_go(seed, size, share, distance, repeats):
     rng, count = np.random.default_rng(seed), int(share * size)
     strays = directions(rng, count) * distance * rng.uniform(1, 3, (count, 1))
-    assert_cleaned(rng, egg(rng, size) + 10, strays + 10)
+    assert_cleaned(rng, egg(rng, size) + 10, np.repeat(strays[::repeats], repeats, axis=0) + 10)
 
 
 @given(SEEDS, st.integers(8, 60), st.floats(2, 8))

@@ -59,7 +59,7 @@ def las(compressed):
 
 def e57():
     """Two scans, the second stored moved and turned, and put right by its pose."""
-    x, y, z = (POINTS[15:] - [5, 6, 7]).T
+    x, y, z = np.vstack([POINTS[15:] - [5, 6, 7], [0, 0, 0]]).T
     scans = [(POINTS[:15].T, [1, 0, 0, 0], [0, 0, 0]), ((-x, -y, z), [0, 0, 0, 1], [5, 6, 7])]
     with tempfile.NamedTemporaryFile(suffix=".e57") as scratch:
         with pye57.E57(scratch.name, "w") as file:
@@ -132,6 +132,7 @@ MESHES = {
     "two corners.obj": obj(faces=[[0, 1], *TRIANGLES, [2, 3]]),
     "decimal commas.obj": obj().replace(".", ","),
     "mixed.ply": ply(faces=POLYGONS, form="binary_big_endian"),
+    "undeclared colours.ply": re.sub(rb"(?m)^(3 \d \d \d)$", rb"\1 9 9 9", ply()),
     "RealSense.ply": as_realsense_writes_ply(),
     "blank lines.ply": ply().replace(b"\n", b"\r\n\r\n") + b"\x1a\0\0",
     "unused NaN.ply": ply(np.vstack([[np.nan] * 3, VERTICES]), np.add(TRIANGLES, 1)),
@@ -176,6 +177,7 @@ CLOUDS = {
         np.pad(POINTS, ((0, 0), (1, 1))).astype("<f4").tobytes() + bytes(9),
         "binary",
     ),
+    "long rows.ply": ply(POINTS, []).replace(b"5\n", b"5 1 1\n"),
     "PCL.ply": as_pcl_writes_ply(),
     "latin-1.ply": ply(POINTS, []).replace(b"element v", b"comment Geh\xe4use\nelement v"),
     "faces without area.off": off(POINTS, [[0, 0, 1]]),
@@ -239,7 +241,18 @@ BAD = {
     "cut.e57": (e57()[:-99], "truncated"),
     "two.npz": (npz(a=POINTS, b=POINTS), r"2 arrays \(a, b\)"),
     "splats.ply": (ply(POINTS, []).replace(b"double x", b"uint packed"), "no x, y and z"),
-    "long rows.ply": (ply(POINTS, []).replace(b"5\n", b"5 1 1\n"), "header declares 3"),
+    "long rows.ply": (
+        ply(POINTS, [], "binary_big_endian").replace(b"double", b"float"),
+        "12 bytes",
+    ),
+    "low count.stl": (samples.binary_stl().replace(b"\x0c\0\0\0", b"\3\0\0\0", 1), "header says 3"),
+    "depth.npy": (npy(np.ones((64, 48))), "depth image"),
+    "batch.npy": (npy(samples.points(1200).reshape(4, 300, 3)), "4 clouds"),
+    "grid.asc": ("ncols 3\nnrows 40\n" + rows(POINTS), "ESRI grid"),
+    "flat.csv": ("id,x,y\n" + rows(POINTS, "{},{},{}"), "names no x, y and z"),
+    "polar.csv": ("range,azimuth,elevation\n" + rows(POINTS, "{},{},{}"), "angles"),
+    "commas.csv": (rows(POINTS / 9, "{:.2f},{:.2f},{:.2f}").replace(".", ","), "commas inside"),
+    "thousands.txt": (rows(POINTS * 8, "{:,.0f} {:,.0f} {:,.0f}"), "commas inside"),
     "three.xyz": (rows(POINTS[:3]), "too few"),
     "five.bin": (np.pad(XYZI, ((0, 0), (0, 1))).tobytes(), "rows of 4 floats"),
     "three.bin": (XYZI[:, :3].tobytes(), "rows of 4 floats"),

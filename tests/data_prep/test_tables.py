@@ -20,7 +20,11 @@ from tests.data_prep.samples import npy, rows
 POINTS = samples.points()
 IDS = np.random.default_rng(0).permutation(900)[:40]
 FRAME = pd.DataFrame(POINTS, columns=list("XYZ")).assign(red=7)
-GAPS = FRAME.reindex([-1, *range(20), -2, *range(20, 40)]).reset_index(drop=True)
+GAPS = (
+    FRAME.reindex([-1, *range(20), -2, *range(20, 40)])
+    .reset_index(drop=True)
+    .assign(red=7, green=8, blue=9)
+)
 
 
 def with_first(first, template):
@@ -50,6 +54,13 @@ CLEAR = {
     "UTF-16": rows(POINTS, end="\r\n").encode("utf-16"),
     "two scans": f"15\n{rows(POINTS[:15])}25\n{rows(POINTS[15:])}",
     "a long gap first": "i,x,y,z\n" + "1,,,\n" * 2000 + rows(POINTS, "2,{},{},{}"),
+    "pixels too": "x,y,world_x,world_y,world_z\n" + rows(POINTS, "3,4,{},{},{}"),
+    "VeloView": "i,Points_m_XYZ:0,Points_m_XYZ:1,Points_m_XYZ:2\n" + rows(POINTS, "3,{},{},{}"),
+    "MATLAB": "% id px py pz\n" + rows(POINTS, "3 {} {} {}") + "END\n\x1a",
+    "notes": "Origin: 1.5 2.5 3\n# by our scanner\n" + rows(POINTS, "{} {} {}"),
+    "a comment": "# made by our scanner\n" + rows(POINTS, "{} {} {} 7"),
+    "joined": "".join("x,y,z\nNA,NA,NA\n" + rows(half, "{},{},{}") for half in np.split(POINTS, 2)),
+    "a gap and no header": "\t\t\t9\t9\t9\n" + rows(POINTS, "{}\t{}\t{}\t9\t9\t9"),
     "padding tabs": rows(POINTS, "{}\t\t{}\t{}"),
 }
 
@@ -57,6 +68,8 @@ AMBIGUOUS = {
     "other names": ("t,a,b,c\n" + rows(POINTS, "0.5,{},{},{}"), "names no x, y and z", "a,b,c"),
     "ids": (with_first(IDS, "{3:.0f} {0} {1} {2}"), "may be ids", "2,3,4"),
     "pixels": (with_first(IDS, "{3:.0f} 7 {0} {1} {2} 0.5"), "row and column", "3,4,5"),
+    "whole ids": (with_first(IDS.argsort(), "{3:.0f} 7 7 1 {0} {1} {2}"), "may be ids", "5,6,7"),
+    "two cases": ("x,y,X,Y,Z\n" + rows(POINTS, "3,4,{},{},{}"), "both 'x' and 'X'", "X,Y,Z"),
     "time": (with_first(np.arange(40) / 8, "{3},{0},{1},{2}"), "is a time", "2,3,4"),
     "epoch": (rows(POINTS, "1700000000.5,{},{},{}"), "is a time", "2,3,4"),
     "normals": (rows(POINTS, "0.6 0 0.8 {} {} {}"), "normals", "4,5,6"),
@@ -103,8 +116,23 @@ def test_a_first_point_of_0_1_2_is_a_point(header, separator):
     np.testing.assert_array_equal(read(content.replace(",", separator)), points)
 
 
-def test_whole_coordinates_may_have_an_intensity():
-    np.testing.assert_array_equal(read(rows(POINTS * 8, "{:.0f} {:.0f} {:.0f} 0.5")), POINTS * 8)
+def test_ids_and_pixels_before_whole_millimetres_are_refused():
+    for indices in (IDS.argsort()[:, None], np.mgrid[:2, :20].reshape(2, -1).T):
+        with pytest.raises(UserError, match="may be ids"):
+            clouds.from_array(np.hstack([indices, POINTS * 8]))
+
+
+@pytest.mark.parametrize("more", ["9 9 9", "0 0.6 0.8"])
+def test_a_cloud_may_be_sorted_by_x(more):
+    ordered = np.unique(POINTS, axis=0)
+    np.testing.assert_array_equal(read(rows(ordered, "{} {} {} " + more)), ordered)
+
+
+@pytest.mark.parametrize("more", ["0.5", "0.36 0.48 0.8"])
+def test_whole_coordinates_may_have_an_intensity_or_normals(more):
+    np.testing.assert_array_equal(
+        read(rows(POINTS * 8, "{:.0f} {:.0f} {:.0f} " + more)), POINTS * 8
+    )
 
 
 @given(st.integers(3, 12), st.booleans())
@@ -121,10 +149,11 @@ def test_a_transposed_table_is_refused(count, as_text):
         np.rec.fromarrays([IDS, *POINTS.T[::-1]], names="id,z,y,x").reshape(5, 8),
         FRAME[["red", "Z", "X", "Y"]],
         pd.DataFrame(POINTS),
+        np.ma.masked_equal(np.vstack([POINTS, [-1, -1, -1]]), -1),
         trimesh.PointCloud(POINTS),
         SimpleNamespace(points=POINTS.tolist()),  # as Open3D's cloud
     ],
-    ids=["organised", "records", "frame", "bare frame", "trimesh", "Open3D"],
+    ids=["organised", "records", "frame", "bare frame", "masked", "trimesh", "Open3D"],
 )
 def test_an_object_gives_its_points(value):
     np.testing.assert_allclose(clouds.from_array(value), clouds.from_array(POINTS), atol=1e-6)
