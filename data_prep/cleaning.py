@@ -21,6 +21,7 @@ _FAR, _NEAR = 1.6, 1.1
 _SPECK_SHARE, _SPECK_FACTOR = 0.01, 10
 _MOST_STRAYS = 0.2
 _SAMPLE = 1024
+_GRID = 96
 
 
 def without_missed_returns(xyz: np.ndarray) -> np.ndarray:
@@ -34,14 +35,13 @@ def without_missed_returns(xyz: np.ndarray) -> np.ndarray:
     starts = np.flatnonzero(np.r_[True, (spread[:, 1:] != spread[:, :-1]).any(axis=0), True])
     repeats = np.diff(starts)
     for start in starts[:-1][repeats >= max(_NEIGHBOURS, 4 * np.median(repeats))]:
-        xyz = _without_marker(xyz, spread[:, start, None])
+        xyz = _without_marker(xyz, spread[:, start, None], leeway=4)
     return xyz
 
 
 def without_strays(xyz: np.ndarray) -> np.ndarray:
     """Drops loose points scattered around the object, and keeps its thin or sparse parts."""
-    xyz = without_specks(xyz)
-    centred, reach = _centred(xyz)
+    xyz, centred, reach = _without_specks(xyz)
     if np.mean(reach < 1 / _FAR) < 1 - _MOST_STRAYS or len(reach) < 4 * _NEIGHBOURS:
         return xyz
     body, spacing = _body(centred)
@@ -60,24 +60,26 @@ def without_strays(xyz: np.ndarray) -> np.ndarray:
     # Scatter that keeps its distance does not explain the loose points close to the object.
     if (limit := min(reach[far].min() / _FAR, _FAR)) > _NEAR or len(far) < _NEIGHBOURS:
         return np.delete(xyz, loose[reach[loose] >= limit], axis=1)
-    gaps = _tree(body).query(centred.T, [min(_NEIGHBOURS, body.shape[1])], workers=-1)[0][:, 0]
-    close = np.flatnonzero((gaps > _OFF_SURFACE * spacing / radius) & (reach <= _NEAR))
-    return np.delete(xyz, np.union1d(loose, _scattered(centred, close)), axis=1)
+    near = np.flatnonzero(reach <= _NEAR)
+    close = near[_distances_from(body, centred[:, near]) > _OFF_SURFACE * spacing / radius]
+    return np.delete(xyz, np.r_[loose, _scattered(centred, close)], axis=1)
 
 
 def without_specks(xyz: np.ndarray) -> np.ndarray:
     """Drops a very few points that are very far off."""
-    while (near := _centred(xyz)[1] < 1 / _SPECK_FACTOR).mean() >= 1 - _SPECK_SHARE:
+    return _without_specks(xyz)[0]
+
+
+def _without_specks(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What is left, the same normalised, and each of those points' distance from the centre."""
+    while True:
+        reach = distances(centred := normalise(xyz.copy()))
+        if (near := reach < 1 / _SPECK_FACTOR).mean() < 1 - _SPECK_SHARE:
+            return xyz, centred, reach
         xyz = xyz[:, near]
-    return xyz
 
 
-def _centred(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centred = normalise(xyz.copy())
-    return centred, distances(centred)
-
-
-def _without_marker(xyz: np.ndarray, marker: np.ndarray) -> np.ndarray:
+def _without_marker(xyz: np.ndarray, marker: np.ndarray, leeway: int = 1) -> np.ndarray:
     """Keeps the rows at `marker` only if they are as frequent and as spaced as their neighbours."""
     marked = (xyz == marker).all(axis=0)
     if not marked.any() or marked.all():
@@ -88,7 +90,7 @@ def _without_marker(xyz: np.ndarray, marker: np.ndarray) -> np.ndarray:
     places, repeats = np.unique(nearest, axis=1, return_counts=True)
     between = abs(places[:, :, None] - places[:, None]).sum(axis=0)
     spacing = np.sort(between, axis=1)[:, min(len(between) - 1, _NEIGHBOURS)]
-    is_real = marked.sum() <= repeats.max() and gaps.min() <= 1.5 * np.median(spacing)
+    is_real = marked.sum() <= leeway * repeats.max() and gaps.min() <= 1.5 * np.median(spacing)
     return xyz if is_real else others
 
 
@@ -106,6 +108,21 @@ def _body(xyz: np.ndarray) -> tuple[np.ndarray, float]:
     spacings = _tree(sample).query(sample.T, [min(sample.shape[1], 1 + _NEIGHBOURS)])[0][:, 0]
     typical = float(np.median(spacings))
     return sample[:, spacings <= _LOOSE * typical], typical
+
+
+def _distances_from(body: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """Roughly how far off each point's neighbours in `body` are. A grid bounds the searches."""
+    size, shape = 2.01 * _NEAR / _GRID, (_GRID,) * 3
+    cells = np.concatenate(
+        [
+            np.ravel_multi_index(tuple((c / size + _GRID / 2).astype(int)), shape)
+            for c in chunks(xyz)
+        ]
+    )
+    occupied, found = np.flatnonzero(np.bincount(cells)), np.zeros(_GRID**3)
+    centres = (np.transpose(np.unravel_index(occupied, shape)) + 0.5 - _GRID / 2) * size
+    found[occupied] = _tree(body).query(centres, [min(_NEIGHBOURS, body.shape[1])])[0][:, 0]
+    return found[cells]
 
 
 def _in_shadow(xyz: np.ndarray) -> bool:

@@ -75,3 +75,11 @@ def test_a_sparse_far_side_stays(seed, count, depth):
 def test_too_few_points_are_refused_however_often_they_repeat():
     with pytest.raises(UserError, match="3 distinct points, too few"):
         clouds.from_array(np.tile(np.eye(3), (50, 1)))
+
+
+def test_scatter_that_reaches_the_object_goes_but_for_what_touches_it():
+    rng = np.random.default_rng(0)
+    dirty = np.vstack([directions(rng, 2000) * [1, 0.2, 0.2], rng.uniform(-1.5, 1.5, (200, 3))])
+    cloud = clouds.from_array(dirty)
+    assert 2000 <= len(cloud) < 2010
+    assert np.hypot(*cloud.T[1:]).max() < 0.4
