@@ -12,7 +12,7 @@ from data_prep.readers import columns, geometry, headers, lines
 _ROWS_INSPECTED = 200
 # A spreadsheet's row of totals would otherwise be one far point, and shrink all the others.
 _TOTALS = re.compile(r"(sub|grand )?(totals?|sum)\b|end$", re.I)
-_HALF_NUMBER = re.compile(r"(?m)(^|,)-0,\d|\d,0\d+(,|$)")
+_HALF_NUMBER = re.compile(r"(?m)\d,0\d+(,|$)")
 _DECIMAL_COMMA = re.compile(r"\b0,|,(?!\d{3}\b)|\d{4}")
 _HUNDREDS = re.compile(r"(?<![\d,])[1-9]\d\d(?![\d,])")
 
@@ -64,7 +64,7 @@ def _check_commas(rows: list[str], delimiter: str | None) -> None:
     text = "\n".join(rows)
     if "." in text or "," not in text:
         return
-    if delimiter == ",":  # cells such as -0 and 05 are the halves of a number
+    if delimiter == ",":  # a cell such as 05 is the second half of a number
         is_unclear = rows[0].count(",") >= 5 and bool(_HALF_NUMBER.search(text))
     else:  # whole numbers of up to three digits, beside others in groups of three
         is_unclear = not _DECIMAL_COMMA.search(text) and bool(_HUNDREDS.search(text))
