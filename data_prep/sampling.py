@@ -76,8 +76,8 @@ def _check_not_degrees(xyz: np.ndarray) -> None:
     if is_on_a_map and 0 < width < extents[tall] / (10 if width < 2e-4 else 1000):
         raise ValueError(
             "seems to hold longitude and latitude in degrees beside a height in metres. Export it "
-            "in a projected system, such as UTM, so that all three axes have one unit. If it is a very "
-            "thin part, move it to the origin"
+            "in a projected system, such as UTM, so that all three axes have one unit. If it is "
+            "a very thin part, move it to the origin"
         )
 
 

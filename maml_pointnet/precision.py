@@ -1,6 +1,6 @@
 """How exact float32 matrix products are.
 
-By default JAX lets recent GPUs keep ten bits of each factor, which moves a meta-gradient by a tenth.
+By default JAX lets recent GPUs keep ten bits of each factor, which spoils a meta-gradient.
 So every program is traced inside `jit` here, and JAX's setting for other code is left alone.
 """
 

@@ -1,4 +1,4 @@
-"""Bytes to geometry, a module per format. Each has `read(stream, context)` and raises ValueError."""
+"""Bytes to geometry, a module per format, whose `read(stream, context)` raises ValueError."""
 
 import importlib
 from typing import BinaryIO

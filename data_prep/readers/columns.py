@@ -79,8 +79,8 @@ def check_unnamed_header(names: Sequence[str]) -> None:
 def check_upright(rows: int, width: int) -> None:
     if width > max(16, rows / 4):
         raise ValueError(
-            f"has {rows:,} rows of {width:,} columns: transpose it, so that a row is a point. If it "
-            "is a depth image or a grid of heights, convert it to points"
+            f"has {rows:,} rows of {width:,} columns: transpose it, so that a row is a point. "
+            "If it is a depth image or a grid of heights, convert it to points"
         )
 
 

@@ -85,7 +85,7 @@ def check_point_limit(promised: int) -> None:
     """For formats whose size on disk does not bound the memory that they take."""
     if promised > MAX_POINTS:
         raise ValueError(
-            f"promises {promised:,} points or faces, past the limit of {MAX_POINTS:,}. Thin it first"
+            f"promises {promised:,} points or faces, past the limit of {MAX_POINTS:,}. Thin it"
         )
 
 

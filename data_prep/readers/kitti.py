@@ -32,7 +32,7 @@ def _repeats_every(width: int, values: np.ndarray) -> bool:
     traits = np.stack([ranks, abs(ranks) - abs(ranks).mean()], axis=1)
 
     def contrast(width: int) -> float:
-        """How much the columns differ, beyond what chance gives; 1 is a column's worth of chance."""
+        """How much the columns differ, less what chance alone would give."""
         columns = traits[: len(traits) // width * width].reshape(-1, width, 2)
         between = len(columns) * np.square(columns.mean(axis=0)).sum(axis=0)
         return float((between / (traits.var(axis=0) + 1e-12)).sum() - 2 * width)

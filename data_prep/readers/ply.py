@@ -108,7 +108,7 @@ def _read_binary(elements: list[_Element], data: bytes) -> _Contents:
     rows = len(found["vertex"]["x"])
     if spare and rows > 16 and not spare % rows and any(data[-spare:]):
         raise ValueError(
-            f"each vertex has {spare // rows} bytes that its header does not declare. Export it again"
+            f"each vertex has {spare // rows} bytes more than its header says. Export it again"
         )
     return found
 

@@ -51,7 +51,7 @@ class Prototypes(NamedTuple):
         return Linear(factors[:, None] * centres, -factors * (1 + jnp.square(centres).sum(1)) / 2)
 
     def overlap(self) -> Float[Array, "way way"]:
-        """The share of two means' squared distance that chance explains: about 1 if they are alike."""
+        """The share of two means' squared distance that chance explains: 1 if they are alike."""
         centred = self.means - self.means.mean(0)
         squares = jnp.square(centred).sum(1)
         apart = jnp.maximum(squares + squares[:, None] - 2 * centred @ centred.T, 1e-12)

@@ -123,8 +123,8 @@ class Journal:
             state = f"only at step {self.step}" if self.resumed else "missing"
             raise UserError(
                 f"{self._folder.path} holds a run that cannot be resumed, as "
-                f"{self._folder.checkpoint('latest')} is {state}. Restore that file from a copy, or "
-                "choose another --workdir. Nothing was changed."
+                f"{self._folder.checkpoint('latest')} is {state}. Restore that file from a copy, "
+                "or choose another --workdir. Nothing was changed."
             )
 
     def _wait_for_save(self) -> None:
