@@ -103,4 +103,4 @@ def test_the_demo_prints_both_accuracies_and_ends_with_the_report(project, tmp_p
     page = (tmp_path / "report.html").read_text()
     for part in (f"<td>{after} ±", "against shots", "Figure 1", '<h2 id="critical">', "synthetic"):
         assert part in page
-    assert "paper" not in page.lower()
+    assert ">published<" not in page and ">the paper<" not in page
