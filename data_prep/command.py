@@ -1,6 +1,9 @@
 """The flags and the steps that the three preparation commands share."""
 
+import os
 import signal
+import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
@@ -38,6 +41,7 @@ def run(
         if arguments:
             raise UserError(f"unexpected argument {arguments[0]!r}. Pass it as --source=PATH.")
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+        sys.unraisablehook = _repeat_lost_interrupt
         out = store.KIND.check(FLAGS.out, [FLAGS.source])
         if download and FLAGS.source is None:
             path = download().fetch(out.parent / "downloads")
@@ -57,3 +61,11 @@ def run(
         print(f"Wrote {counts.total()} shapes of {len(counts)} classes to {out}")
 
     run_command(main)
+
+
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in one of h5py's many weak-reference callbacks."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGTERM)).start()
+    else:
+        sys.__unraisablehook__(lost)

@@ -196,3 +196,13 @@ def test_importing_takes_no_flags_and_no_heavy_libraries(tmp_path):
         "{'seed', 'out', 'up'} & set(flags.FLAGS))"
     )
     assert run(tmp_path, "-c", program).stdout == "set() set()\n"
+
+
+def test_an_interrupt_in_a_callback_is_not_lost(work):
+    program = (
+        "import time, weakref\nfrom data_prep import command\n"
+        "def interrupt(_): raise KeyboardInterrupt\n"
+        "def find(_): s = set(); watch = weakref.ref(s, interrupt); del s; time.sleep(9)\n"
+        "command.run(find)"
+    )
+    assert run(work, "-c", program, *FOLDER[2:]).returncode == 130
