@@ -18,6 +18,7 @@ from benchmarks.processes import Failed
 from benchmarks.suite import SECTIONS, Row, Suite
 from data_prep.errors import UserError, run_command
 from data_prep.parallel import available_cores
+from maml_pointnet.runtime.tables import print_header, print_row
 
 FLAGS = flags.FLAGS
 
@@ -31,9 +32,8 @@ def main() -> None:
     suite = Suite(FLAGS.seconds, deadline, FLAGS.meshes and Path(FLAGS.meshes))
 
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "torch"))
-    print(f"{available_cores()} {platform.machine()} cores, {versions}; synthetic clouds\n")
-    _print(Row("what", "ours", "peer", "times as fast"))
-    _print(Row(*["---"] * 4))
+    print(f"{available_cores()} {platform.machine()} cores, {versions}; synthetic clouds")
+    print_header("what", "ours", "peer", "times as fast")
     broken = False
     with tempfile.TemporaryDirectory() as cache:
         os.environ["XDG_CACHE_HOME"] = cache  # so that a first launch is a first launch
@@ -42,15 +42,11 @@ def main() -> None:
                 if deadline and time.monotonic() > deadline - 20:
                     raise Failed("out of time")
                 for row in getattr(suite, section)():
-                    _print(row)
+                    print_row(*row)
             except Failed as failure:
-                _print(Row(f"rest of section `{section}`", str(failure)))
+                print_row(*Row(f"rest of section {section}", str(failure)))
                 broken |= section == "check" or str(failure) != "out of time"
     sys.exit(int(broken))
-
-
-def _print(row: Row) -> None:
-    print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

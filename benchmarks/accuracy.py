@@ -17,15 +17,16 @@ import numpy as np
 from absl import flags
 
 from data_prep.errors import UserError, run_command
-from maml_pointnet import launch, model
 from maml_pointnet.data.augment import perturbed
 from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.splits import distinct_shapes, split_shapes
 from maml_pointnet.evaluation.evaluator import Evaluator
-from maml_pointnet.evaluation.metrics import Answers, Score
+from maml_pointnet.evaluation.metrics import Predictions, Score
 from maml_pointnet.evaluation.results import outputs
-from maml_pointnet.prediction.familiarity import Familiarity
-from maml_pointnet.training import devices
+from maml_pointnet.prediction.support import Familiarity
+from maml_pointnet.runs import model
+from maml_pointnet.runtime import devices, launch
+from maml_pointnet.runtime.tables import print_header, print_row
 
 FLAGS = flags.FLAGS
 SECTIONS = ("paper", "published", "robustness", "ablation", "bundled")
@@ -35,7 +36,7 @@ _QUERIES = 15
 
 @functools.cache
 def corpus(name: str) -> Corpus:
-    return Corpus(Path("data", f"{name}.h5"), devices.task_mesh())
+    return Corpus(Path("data", f"{name}.h5"))
 
 
 @functools.cache
@@ -59,8 +60,8 @@ class Subject:
         perturb: str = "",
         **fixed: int,
     ) -> None:
-        self.model, self._fixed, self._mesh = trained, fixed, data.mesh
-        self._params = devices.replicate(trained.params, data.mesh)
+        self.model, self._fixed = trained, fixed
+        self._params = devices.replicate(trained.params)
         pool = perturbed(data.pool(shapes), perturb, 0) if perturb else data.pool(shapes)
         self.pool = self._evaluator().embedded(self._params, pool)
 
@@ -69,15 +70,15 @@ class Subject:
         data = corpus("modelnet40")
         return cls(trained, data, split_shapes(trained.config.split, data.data).test, **options)
 
-    def answers(self, way: int, shot: int, episodes: int = 600, **changes: int) -> Answers:
+    def predictions(self, way: int, shot: int, episodes: int = 600, **changes: int) -> Predictions:
         evaluator = self._evaluator(n_way=way, k_shot=shot, **{"n_query": _QUERIES} | changes)
-        return evaluator.episodes(self._params, self.pool, episodes).answers
+        return evaluator.episodes(self._params, self.pool, episodes)
 
     def accuracies(self, *cell: int, **changes: int) -> np.ndarray:
-        return self.answers(*cell, **changes).accuracies()
+        return self.predictions(*cell, **changes).accuracies()
 
     def _evaluator(self, **changes: int) -> Evaluator:
-        return Evaluator.of(self.model.config_for(self._fixed | changes), self._mesh)
+        return Evaluator(self.model.for_task(self._fixed | changes).method)
 
 
 @functools.cache
@@ -87,7 +88,7 @@ def fold(split: str) -> Subject:
 
 def paper() -> None:
     folds = [fold(f"paper:{index}") for index in range(5)]
-    header("task", "mean", *(subject.model.config.split for subject in folds))
+    print_header("task", "mean", *(subject.model.config.split for subject in folds))
     for cell in itertools.product((3, 5), (1, 2, 3, 5, 7)):
         _folds_row("{}×{}".format(*cell), [subject.accuracies(*cell) for subject in folds])
     for cell in ((5, 1), (5, 5)):
@@ -96,28 +97,28 @@ def paper() -> None:
             for subject in folds
         ]
         _folds_row("gain from the inner steps, {}×{}".format(*cell), gains, digits=2)
-    row("temperature", "", *(str(subject.model.temperature) for subject in folds))
+    print_row("temperature", "", *(str(subject.model.temperature) for subject in folds))
 
 
 def published() -> None:
     folds = [fold(f"cv4:{index}") for index in range(4)]
-    header("task", "mean", *(subject.model.config.split for subject in folds))
+    print_header("task", "mean", *(subject.model.config.split for subject in folds))
     for shot in (1, 5):
         _folds_row(f"5×{shot}", [subject.accuracies(5, shot, 700, n_query=10) for subject in folds])
     subject = Subject.on_test_classes(trained("modelnet40-fs", "modelnet40-fs"), num_points=512)
-    header("", "5×1", "5×5")
-    row("modelnet40-fs", *(_mean([subject.accuracies(5, shot, 700)]) for shot in (1, 5)))
+    print_header("", "5×1", "5×5")
+    print_row("modelnet40-fs", *(_mean([subject.accuracies(5, shot, 700)]) for shot in (1, 5)))
 
 
 def robustness() -> None:
     clean = fold("paper:0")
     before = [clean.accuracies(*cell) for cell in _THREE_CELLS]
-    header("loss from", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
+    print_header("loss from", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
     changes: dict[str, dict] = {name: {"perturb": name} for name in ("heading", "noise", "half")}
     for name, options in (changes | {"256 points": {"num_points": 256}}).items():
         subject = Subject.on_test_classes(clean.model, **options)
         after = [subject.accuracies(*cell) for cell in _THREE_CELLS]
-        row(name, *(_mean([old - new]) for old, new in zip(before, after, strict=True)))
+        print_row(name, *(_mean([old - new]) for old, new in zip(before, after, strict=True)))
 
 
 def ablation() -> None:
@@ -129,7 +130,7 @@ def ablation() -> None:
 
     full = fold("paper:0").model
     untrained = trained("untrained", "paper:0", "steps=0")
-    episodic = ("pretrain.loss=episodes", "n_way=8", "inner_steps=0", "pretrain.lr=0.01")
+    episodic = ("method=protonet", "n_way=8", "inner_steps=0", "pretrain.lr=0.01")
     budget = (f"{name}={full.config.pretrain.steps}" for name in ("steps", "pretrain.steps"))
     protonet = trained("protonet", "paper:0", *episodic, *budget)
     plain = ("backbone=pointnet", "model.tnets=False", "model.head=()", "pretrain.lr=0.005")
@@ -144,10 +145,10 @@ def ablation() -> None:
         "the full method": (full, full.config.inner_steps),
         "the full method on a plain PointNet, 256 points": (pointnet, full.config.inner_steps),
     }
-    header("", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
+    print_header("", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
     for name, (variant, steps) in rows.items():
         subject = fold("paper:0") if variant is full else Subject.on_test_classes(variant)
-        row(name, *(_mean([subject.accuracies(*c, inner_steps=steps)]) for c in _THREE_CELLS))
+        print_row(name, *(_mean([subject.accuracies(*c, inner_steps=steps)]) for c in _THREE_CELLS))
 
 
 def bundled() -> None:
@@ -155,20 +156,20 @@ def bundled() -> None:
     everything = distinct_shapes(data.data)
     seen = outputs(data.data.class_names, shipped.train_classes)[data.data.label] >= 0
     cells = ((3, 1), (3, 3), (3, 5), (5, 1), (5, 3), (5, 5))
-    header("ShapeNet", *("{}×{}".format(*cell) for cell in cells))
+    print_header("ShapeNet", *("{}×{}".format(*cell) for cell in cells))
     for name, shapes in (("all classes", everything), ("unseen classes", everything & ~seen)):
         subject = Subject(shipped, data, shapes)
-        answers = [subject.answers(*cell) for cell in cells]
-        row(name, *(_mean([found.accuracies()]) for found in answers))
+        answers = [subject.predictions(*cell) for cell in cells]
+        print_row(name, *(_mean([found.accuracies()]) for found in answers))
         errors = (found.calibration_error(shipped.temperature) for found in answers)
-        row("its calibration error", *(f"{100 * error:.1f}" for error in errors))
+        print_row("its calibration error", *(f"{100 * error:.1f}" for error in errors))
 
     limits = (0, 0.1, 0.25)
-    header("flagged: known / strangers", *(f"familiarity ≤ {limit}" for limit in limits))
+    print_header("flagged: known / strangers", *(f"familiarity ≤ {limit}" for limit in limits))
     for cell in ((3, 3), (5, 3), (5, 10)):
         known, strangers = _familiarities(subject, *cell)
         shares = (f"{(known <= n).mean():.0%} / {(strangers <= n).mean():.0%}" for n in limits)
-        row("{}×{}".format(*cell), *shares)
+        print_row("{}×{}".format(*cell), *shares)
 
 
 def _familiarities(subject: Subject, way: int, shot: int) -> tuple[np.ndarray, np.ndarray]:
@@ -190,17 +191,7 @@ def _mean(folds: Iterable[np.ndarray], digits: int = 1) -> str:
 
 
 def _folds_row(name: str, folds: list[np.ndarray], digits: int = 1) -> None:
-    row(name, _mean(folds, digits), *(f"{100 * one.mean():.{digits}f}" for one in folds))
-
-
-def header(*cells: str) -> None:
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+    print_row(name, _mean(folds, digits), *(f"{100 * one.mean():.{digits}f}" for one in folds))
 
 
 def main() -> None:

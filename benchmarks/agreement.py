@@ -9,12 +9,12 @@ import torch
 from flax.traverse_util import flatten_dict
 
 from benchmarks.torch_maml import Task, TorchMaml, initial_params
-from maml_pointnet import launch, learner
 from maml_pointnet.config import defaults
-from maml_pointnet.data.episodes import Clouds
 from maml_pointnet.methods.interface import Episode, Examples
-from maml_pointnet.training import devices
-from maml_pointnet.training.meta_gradient import meta_gradient
+from maml_pointnet.models.backbone import Clouds
+from maml_pointnet.runs.model import method_of
+from maml_pointnet.runtime import devices, launch
+from maml_pointnet.training.step import meta_gradient
 
 TOLERANCE = 1e-9
 TASKS, POINTS, PADDING = 3, 40, 8
@@ -23,10 +23,10 @@ TASKS, POINTS, PADDING = 3, 40, 8
 def relative_error() -> float:
     """In float64, with padding, negative scales, and tasks batched as the device prefers."""
     config, rng = defaults(), np.random.default_rng(0)
-    network, method = learner.build(config)
+    method = method_of(config)
     params = jax.tree.map(
         lambda leaf: rng.normal(size=leaf.shape) / 8,
-        jax.eval_shape(network.init, jax.random.key(0)),
+        jax.eval_shape(lambda: method.init(jax.random.key(0), config.n_way)),
     )
     points = rng.normal(size=(TASKS, 2, 6, POINTS + PADDING, 3))
     mask = jax.numpy.tile(np.arange(POINTS + PADDING) < POINTS, (6, 1))
@@ -36,12 +36,11 @@ def relative_error() -> float:
         episode = Episode(*(Examples(Clouds(part, mask), labels) for part in points[task]))
         return method.loss(params, episode, jax.random.key(0))
 
-    mesh = devices.task_mesh()
-    chunk = devices.tasks_at_once(mesh, points[0].size // 3)
+    chunk = devices.tasks_at_once(points[0].size // 3)
     with jax.enable_x64():
-        ours = jax.jit(
-            lambda *args: meta_gradient(task_loss, *args, tasks=TASKS, chunk=chunk, mesh=mesh)[0]
-        )(params, points)
+        ours = jax.jit(lambda *args: meta_gradient(task_loss, *args, tasks=TASKS, chunk=chunk)[0])(
+            params, points
+        )
 
     theirs = {
         name: torch.tensor(value, requires_grad=True)
@@ -64,4 +63,4 @@ if __name__ == "__main__":
     launch.start_jax(TASKS)
     if not (error := relative_error()) < TOLERANCE:
         sys.exit(f"the meta-gradients differ by a relative {error:.1e}")
-    print(json.dumps({"error": error, "devices": devices.describe(devices.task_mesh())}))
+    print(json.dumps({"error": error, "devices": devices.describe()}))

@@ -12,12 +12,14 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
-from benchmarks.accuracy import Subject, corpus, header, row
+from benchmarks.accuracy import Subject, corpus
 from data_prep.errors import run_command
-from maml_pointnet import FewShotClassifier, launch, learner, model, precision
+from maml_pointnet import FewShotClassifier
 from maml_pointnet.data.splits import distinct_shapes
-from maml_pointnet.evaluation.metrics import probabilities
-from maml_pointnet.methods.interface import Examples
+from maml_pointnet.evaluation.predictor import Predictor, probabilities
+from maml_pointnet.runs import model
+from maml_pointnet.runtime import launch, programs
+from maml_pointnet.runtime.tables import print_header, print_row
 
 _QUERIES, _EPISODES = 10, 300
 _LARGEST_CLASS = 250
@@ -39,13 +41,13 @@ def _head(inner_steps: int | None) -> Callable[[np.ndarray, np.ndarray, np.ndarr
     """From two-class episodes' examples, labels and queries to the probabilities."""
     bundled = model.load()
     steps = {} if inner_steps is None else {"inner_steps": inner_steps}
-    _, method = learner.build(bundled.config_for({"n_way": 2} | steps))
+    predictor = Predictor(bundled.for_task({"n_way": 2} | steps).method)
 
     def logits(examples: jax.Array, labels: jax.Array, queries: jax.Array) -> jax.Array:
-        adapted = method.adapt(bundled.params, Examples(examples, labels))
-        return method.predict(bundled.params, adapted, queries)
+        adapted = predictor.adapt(bundled.params, examples, labels)
+        return predictor.logits(bundled.params, adapted, queries)
 
-    compiled = precision.jit(jax.vmap(logits, (0, None, 0)))
+    compiled = programs.jit(jax.vmap(logits, (0, None, 0)))
     return lambda *episodes: probabilities(np.asarray(compiled(*episodes)), bundled.temperature)
 
 
@@ -69,7 +71,7 @@ def _chances(
 
 
 def alike() -> None:
-    header("two classes, 5 shots", "pairs", "mean gain", "worst pair", "one class as two")
+    print_header("two classes, 5 shots", "pairs", "mean gain", "worst pair", "one class as two")
     for name in ("modelnet40", "shapenet"):
         classes = _classes(name)
         gains = {}
@@ -81,16 +83,18 @@ def alike() -> None:
         halves = [_chances((f, f), (5, 5)) for f in classes.values() if len(f) >= 30]
         top = 0.5 + abs(np.array(halves) - 0.5).mean()
         mean = np.mean(list(gains.values()))
-        row(name, str(len(gains)), f"{mean:+.2f}", f"{gains[worst]:+.2f}, {worst}", f"{top:.2f}")
+        print_row(
+            name, str(len(gains)), f"{mean:+.2f}", f"{gains[worst]:+.2f}, {worst}", f"{top:.2f}"
+        )
 
 
 def unequal() -> None:
-    header("examples", "small class's recall", "large class's recall")
+    print_header("examples", "small class's recall", "large class's recall")
     classes = _classes("shapenet").values()
     pairs = [pair for pair in itertools.permutations(classes, 2) if len(pair[1]) >= 60]
     for shots in ((1, 1), (1, 5), (1, 50), (3, 3), (3, 50)):
         recalls = np.mean([_chances(pair, shots) > 0.5 for pair in pairs], axis=(0, 1, 3))
-        row("{} against {}".format(*shots), *(f"{100 * recall:.1f}" for recall in recalls))
+        print_row("{} against {}".format(*shots), *(f"{100 * recall:.1f}" for recall in recalls))
 
 
 def dirty() -> None:
@@ -119,10 +123,10 @@ def dirty() -> None:
             for reach in (10, 3, 1.5)
         },
     }
-    header("added to each query", "accuracy")
+    print_header("added to each query", "accuracy")
     for name, rows in additions.items():
         changed = (np.vstack([scan, rows(len(scan))]) for scan in queries)
-        row(name, f"{100 * classifier.score(changed, data.label[~is_example]):.1f}")
+        print_row(name, f"{100 * classifier.score(changed, data.label[~is_example]):.1f}")
 
 
 def main() -> None:

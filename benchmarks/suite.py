@@ -49,7 +49,7 @@ class Suite:
 
     def step(self) -> Iterator[Row]:
         """The paper's step, through the train command."""
-        yield self._compare(f"`train` step, {_PAPER}", self._train(), "autograd", _PAPER)
+        yield self._compare(f"train step, {_PAPER}", self._train(), "autograd", _PAPER)
 
     def evaluate(self) -> Iterator[Row]:
         ours = self._ours("evaluate", _PAPER)
@@ -60,10 +60,10 @@ class Suite:
         """Start-up, padding, and the cost of validation and checkpoints."""
         config, step = defaults(), self._train()["seconds"]
         again = self._run("time_train", 0, _PAPER.num_points)
-        yield Row("`train`, start to first step, second launch", _time(again["start_seconds"]))
-        yield Row("`train` step, second launch", _cost(again))
+        yield Row("train, start to first step, second launch", _time(again["start_seconds"]))
+        yield Row("train step, second launch", _cost(again))
         padded = self._run("time_train", self._seconds, 1024)
-        yield Row("`train` step, 1,024-point clouds stored in 2,500 rows", _cost(padded))
+        yield Row("train step, 1,024-point clouds stored in 2,500 rows", _cost(padded))
 
         episode = self._ours("evaluate", _PAPER)["seconds"]
         save = self._ours("save", _PAPER)["seconds"]
@@ -93,11 +93,11 @@ class Suite:
             "large": f"one binary PLY of {predict.LARGE_POINTS:,} points",
         }
         for name, title in titles.items():
-            yield Row(f"`predict`, {title}", _cost(timings[name]._asdict()))
+            yield Row(f"predict, {title}", _cost(timings[name]._asdict()))
         for count in predict.MANY:
             timing = timings[str(count)]
             rate = f", {count / (timing.seconds - timings['one'].seconds):.0f} more a second"
-            yield Row(f"`predict`, {count:,} queries", _cost(timing._asdict()) + rate)
+            yield Row(f"predict, {count:,} queries", _cost(timing._asdict()) + rate)
 
     def sizes(self) -> Iterator[Row]:
         return self._steps(Case(num_points=256), Case(num_points=1024), Case(k_shot=1))
@@ -113,8 +113,8 @@ class Suite:
 
     def variants(self) -> Iterator[Row]:
         """The other ways to write the peer."""
-        for mode, name in (("func", "`torch.func`"), ("compile", "`torch.compile`")):
-            yield self._compare(f"`train` step, peer on {name}", self._train(), mode, _PAPER)
+        for mode, name in (("func", "torch.func"), ("compile", "torch.compile")):
+            yield self._compare(f"train step, peer on {name}", self._train(), mode, _PAPER)
 
     def _steps(self, *cases: Case) -> Iterator[Row]:
         for case in cases:

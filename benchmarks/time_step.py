@@ -14,12 +14,13 @@ import jax
 import numpy as np
 
 from benchmarks.case import Case, median_seconds
-from maml_pointnet import cache, launch
 from maml_pointnet.config import defaults
 from maml_pointnet.data.episodes import Pool
 from maml_pointnet.evaluation.evaluator import Evaluator
-from maml_pointnet.training import checkpoints, devices
-from maml_pointnet.training.step import Stepper
+from maml_pointnet.runs import files
+from maml_pointnet.runs.model import method_of
+from maml_pointnet.runtime import cache, devices, launch
+from maml_pointnet.training.step import Trainer
 
 MOST_EPISODES = 600
 
@@ -28,16 +29,15 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
     config = defaults()
     config.update(dataclasses.asdict(case))
     launch.start_jax(config.meta_batch)
-    mesh = devices.task_mesh()
     members = np.arange(2 * case.k_shot * case.n_way, dtype=np.int32).reshape(case.n_way, -1)
     points = np.random.default_rng(0).standard_normal((members.size, case.num_points, 3), "f")
     counts = np.full(members.size, case.num_points, np.int32)
-    pool = Pool(*devices.replicate((points, counts, members), mesh))
-    stepper = Stepper(config, case.n_way, mesh, cache.folder())
-    state = stepper.initial_state()
+    pool = Pool(*devices.replicate((points, counts, members)))
+    trainer = Trainer(method_of(config), case.n_way, cache.folder())
+    state = trainer.initial_state()
 
     if mode == "evaluate":
-        evaluator = Evaluator(stepper.method, stepper.sampler, mesh, seed=0)
+        evaluator = Evaluator(trainer.method)
 
         def episode_seconds(episodes: int) -> float:
             start = time.perf_counter()
@@ -52,12 +52,12 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
             path = Path(folder, "latest.npz")
             result = {
                 "seconds": median_seconds(
-                    lambda: checkpoints.save(path, devices.copy_to_host(state), {}), budget / 8
+                    lambda: files.write_arrays(path, devices.copy_to_host(state), {}), budget / 8
                 )
             }
     else:
-        burst = devices.steps_at_once(mesh)
-        program = stepper.compile(state, pool, burst)
+        burst = devices.steps_at_once()
+        program = trainer.compile(trainer.stages[0], burst, state, pool)
 
         def work() -> None:
             nonlocal state
@@ -65,9 +65,9 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
 
         work()
         result = {"seconds": median_seconds(work, budget) / burst}
-    result["gpu"] = not devices.is_cpu(mesh)
+    result["gpu"] = not devices.is_cpu()
     if result["gpu"]:
-        result["device_bytes"] = mesh.devices[0].memory_stats()["peak_bytes_in_use"]
+        result["device_bytes"] = jax.devices()[0].memory_stats()["peak_bytes_in_use"]
     return result
 
 

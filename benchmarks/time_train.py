@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from data_prep import store
+from maml_pointnet.runs import metrics_log
+from maml_pointnet.runs.folder import RunFolder
 
 CLASSES, SHAPES = 15, 6
 _LEAST_LINES = 4
@@ -28,17 +30,16 @@ def measure(budget: float, points: int, scratch: Path) -> dict[str, float]:
         for n in range(CLASSES * SHAPES)
     )
     store.write(scratch / "data.h5", shapes, source="benchmark", synthetic=True)
-    metrics = scratch / "run" / "metrics.jsonl"
+    folder = RunFolder(scratch / "run")
     command = [
         *(sys.executable, "-m", "maml_pointnet.train", "--config=configs/n3k3.py"),
-        *(f"--config.data={scratch / 'data.h5'}", f"--workdir={metrics.parent}"),
+        *(f"--config.data={scratch / 'data.h5'}", f"--workdir={folder.path}"),
         "--config.log_every=1",
     ]
 
     def wait_for(lines: int, seconds: float) -> list[dict[str, float]]:
         while process.poll() is None:
-            text = metrics.read_text() if metrics.exists() else ""
-            found = [json.loads(line) for line in text.split("\n")[:-1]]
+            found = metrics_log.read(folder)
             if len(found) >= lines and found[-1]["seconds"] >= seconds:
                 return found
             time.sleep(0.02 if lines == 1 else 0.5)

@@ -7,6 +7,8 @@ from ml_collections import ConfigDict
 
 from maml_pointnet.config import defaults
 
+QUICK = {}  # short enough as it is
+
 
 def get_config() -> ConfigDict:
     config = defaults()

@@ -2,7 +2,9 @@
 
 from ml_collections import ConfigDict
 
-from maml_pointnet.config import paper_cell
+from maml_pointnet.config import PAPER_QUICK, paper_cell
+
+QUICK = PAPER_QUICK
 
 
 def get_config() -> ConfigDict:

@@ -7,6 +7,9 @@ from ml_collections import ConfigDict
 
 from maml_pointnet.config import defaults
 
+QUICK = {"num_points": 128, "scratch.steps": 30}
+QUICK |= {"evaluation.validation_episodes": 60, "evaluation.test_episodes": 200}
+
 
 def get_config() -> ConfigDict:
     config = defaults()

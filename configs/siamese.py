@@ -7,6 +7,8 @@ from ml_collections import ConfigDict
 
 from maml_pointnet.config import defaults
 
+QUICK = {"num_points": 128, "steps": 700, "cycle.steps": 700, "eval_every": 350}
+
 
 def get_config() -> ConfigDict:
     config = defaults()

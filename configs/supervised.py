@@ -7,6 +7,9 @@ from ml_collections import ConfigDict
 
 from maml_pointnet.config import defaults
 
+QUICK = {"steps": 600, "cycle.steps": 600, "eval_every": 300}
+QUICK_SHAPENET = {"steps": 200, "cycle.steps": 200, "eval_every": 100}
+
 
 def get_config() -> ConfigDict:
     config = defaults()

@@ -7,10 +7,12 @@ from ml_collections import ConfigDict
 
 from maml_pointnet.config import defaults
 
+QUICK = {"num_points": 128}
+
 
 def get_config() -> ConfigDict:
     config = defaults()
-    config.method = "proto_maml"
+    config.method = "protonet"
     config.steps = 0
     config.inner_steps = 0
     config.whitening.update(rank=0, clouds=1024, points=2500)

@@ -11,7 +11,7 @@ from typing import NoReturn
 from absl import app
 
 
-class UserError(Exception):
+class UserError(ValueError):
     """A fault in what the user gave us. The message names the cause and the remedy."""
 
 

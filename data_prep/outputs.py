@@ -10,15 +10,13 @@ from pathlib import Path
 
 from data_prep.errors import UserError
 
-_RUN_FILES = ("run.json", "config.json", "results.json", "metrics.jsonl")
-_RUN_FOLDERS = ("checkpoints", "evaluations", "tensorboard")
-
 
 @dataclasses.dataclass(frozen=True)
 class Kind:
     title: str  # what messages call such a file
     suffixes: tuple[str, ...]  # with "" if a name may have none
     recognises: Callable[[Path], object]  # true for a file of this kind; may raise for another
+    in_a_run: Callable[[Path], bool] | None = None  # for a kind that run folders hold too
 
     def check(
         self, name: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str] | None] = ()
@@ -31,7 +29,7 @@ class Kind:
         if path.suffix.lower() not in self.suffixes:
             endings = " or ".join(filter(None, self.suffixes))
             raise UserError(f"{path} would be {self.title}, so its name must end in {endings}.")
-        if _belongs_to_a_run(path.resolve()):
+        if self.in_a_run and self.in_a_run(path.resolve()):
             raise UserError(f"{path} is a run folder's own file. Choose another name.")
         if not path.exists():
             return path
@@ -56,10 +54,3 @@ def head(path: Path) -> bytes:
     """The start of a file, by which most kinds are known."""
     with path.open("rb") as stream:
         return stream.read(4096)
-
-
-def _belongs_to_a_run(path: Path) -> bool:
-    if path.parent.name in _RUN_FOLDERS and (path.parent.parent / "run.json").exists():
-        return True
-    is_run = all((path.parent / name).exists() for name in _RUN_FILES[:2])
-    return is_run and path.name in _RUN_FILES

@@ -54,6 +54,8 @@ def load(path: str | os.PathLike[str], trim: bool = False) -> Dataset:
         raise UserError(f"{path} does not exist. Make it with {_PREPARE}.")
     try:
         return _check(_read(path, trim))
+    except UserError:
+        raise
     except (OSError, ValueError, TypeError) as error:
         raise UserError(f"{path}: {error}. Make a data set with {_PREPARE}.") from error
 

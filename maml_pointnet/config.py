@@ -1,7 +1,9 @@
 """Every setting of a run, with the paper's 3-way 3-shot experiment as the default."""
 
+import functools
 import json
 import math
+import re
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,51 +16,24 @@ from data_prep.errors import UserError
 # Settings on which no step depends. The data is known by its content, not by its path.
 BOOKKEEPING = ("data", "steps", "checkpoint_every", "log_every")
 
-_AT_LEAST = {
-    "n_way": 2,
-    "pretrain.batch": 2,
-    "supervised.batch": 2,
-    "temperature": 0.01,
-} | dict.fromkeys(
-    (
-        "k_shot",
-        "n_query",
-        "num_points",
-        "meta_batch",
-        "eval_every",
-        "checkpoint_every",
-        "log_every",
-        "evaluation.validation_episodes",
-        "evaluation.test_episodes",
-        "scratch.steps",
-        "local.hidden",
-        "local.features",
-        "local.training_points",
-        "whitening.clouds",
-        "whitening.points",
-    ),
-    1,
+# What `./run.sh quick` changes in a run of the paper's MAML, or of a method at its budget.
+PAPER_QUICK = {"num_points": 128, "steps": 200, "eval_every": 100, "log_every": 20}
+PAPER_QUICK |= {"evaluation.validation_episodes": 60, "evaluation.test_episodes": 200}
+
+_AT_LEAST = {"n_way": 2, "pretrain.batch": 2, "supervised.batch": 2, "temperature": 0.01}
+_COUNTS = re.compile(
+    r"k_shot|n_query|num_points|meta_batch|\w+_every|evaluation\.\w+_episodes|scratch\.steps"
+    r"|local\.\w+|whitening\.(clouds|points)"
 )
-_BELOW = dict.fromkeys(
-    (
-        "model.dropout",
-        "pretrain.dropout",
-        "supervised.smoothing",
-        "augment.stretch",
-        "augment.thin",
-    ),
-    1,
-)
+_FRACTIONS = re.compile(r"\w+\.dropout|supervised\.smoothing|augment\.(stretch|thin)")
 _CHOICES = {
-    "method": ("maml", "proto_maml", "siamese", "scratch", "supervised"),
-    "backbone": ("pointnet", "local", "hybrid"),
     "pretrain.loss": ("classes", "episodes"),
     "precision": ("float32", "tensorfloat32", "bfloat16"),
 }
 
 
 def defaults() -> ConfigDict:
-    """The settings that a file under `configs/` starts from. docs/training.md explains each."""
+    """Gives the settings that a file in `configs/` starts from. docs/training.md explains each."""
     config = ConfigDict()
     config.data = "data/modelnet40.h5"
     config.split = "paper:0"
@@ -85,30 +60,12 @@ def defaults() -> ConfigDict:
     config.precision = "float32"
 
     config.backbone = "pointnet"
-    config.model = {
-        "stem": (64, 64),
-        "trunk": (64, 128, 1024),
-        "head": (512, 256),
-        "tnets": True,
-        "tnet_gain": 0.002,
-        "dropout": 0.0,
-        "orthogonality": 1e-3,
-    }
-    config.local = {
-        "radii": (0.07, 0.14, 0.28),
-        "hidden": 128,
-        "features": 1536,
-        "training_points": 192,
-    }
-    config.pretrain = {
-        "steps": 0,
-        "loss": "classes",
-        "batch": 48,
-        "lr": 0.03,
-        "weight_decay": 0.05,
-        "dropout": 0.5,
-        "scale": 16.0,
-    }
+    config.model = {"stem": (64, 64), "trunk": (64, 128, 1024), "head": (512, 256)}
+    config.model.update(tnets=True, tnet_gain=0.002, dropout=0.0, orthogonality=1e-3)
+    config.local = {"radii": (0.07, 0.14, 0.28), "training_points": 192}
+    config.local.update(hidden=128, features=1536)
+    config.pretrain = {"steps": 0, "loss": "classes", "batch": 48}
+    config.pretrain.update(lr=0.03, weight_decay=0.05, dropout=0.5, scale=16.0)
     config.whitening = {"rank": 256, "clouds": 4096, "points": 256}
     config.supervised = {"batch": 32, "class_weights": 0.5, "focus": 1.0, "smoothing": 0.0}
     config.scratch = {"steps": 20, "lr": 1e-3}
@@ -124,7 +81,7 @@ def defaults() -> ConfigDict:
 
 
 def paper_cell(n_way: int, k_shot: int) -> ConfigDict:
-    """One cell of the paper's Table 2."""
+    """Gives the settings of one cell of the paper's Table 2."""
     config = defaults()
     config.n_way = n_way
     config.k_shot = k_shot
@@ -143,23 +100,26 @@ def shipped(name: str) -> ConfigDict:
     return runpy.run_path(str(shipped_file(name)))["get_config"]()
 
 
-def from_stored(stored: Mapping[str, Any]) -> ConfigDict:
-    """The config that `to_dict` and JSON made `stored` from."""
-    config = defaults()
-    config.update_from_flattened_dict(flatten(stored))
-    return config
-
-
 def from_json(text: str) -> ConfigDict:
     """Undoes `ConfigDict.to_json`, whose text can serve as a cache's key."""
-    return from_stored(json.loads(text))
+    return from_flat(flatten(json.loads(text)))
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Settings by dotted name, with tuples in place of JSON's lists."""
+def from_flat(settings: Mapping[str, Any]) -> ConfigDict:
+    """Undoes `flatten`. It adds no default, so a stored config cannot change its meaning."""
+    nested: dict[str, Any] = {}
+    for name, value in settings.items():
+        *groups, key = name.split(".")
+        group = functools.reduce(lambda tree, part: tree.setdefault(part, {}), groups, nested)
+        group[key] = value
+    return ConfigDict(nested)
+
+
+def flatten(settings: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
+    """Lists settings by dotted name, with tuples in place of JSON's lists."""
     flat: dict[str, Any] = {}
     for name, value in settings.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping | ConfigDict):
             flat |= flatten(value, f"{prefix}{name}.")
         else:
             flat[prefix + name] = tuple(value) if isinstance(value, list) else value
@@ -167,14 +127,18 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def check(config: ConfigDict) -> None:
-    """Refuses settings that cannot work."""
-    settings = flatten(config.to_dict())
-    if unknown := settings.keys() - flatten(defaults().to_dict()).keys():
+    """Refuses settings that cannot work. A method may have a group of its own, by its name."""
+    settings = flatten(config)
+    added = settings.keys() - flatten(defaults()).keys()
+    if unknown := [name for name in added if not name.startswith(f"{config.method}.")]:
         raise UserError(f"there is no setting {min(unknown)}. docs/training.md lists them.")
     for name, value in settings.items():
+        if name in added:
+            continue
         if isinstance(value, int | float):
-            least, limit = _AT_LEAST.get(name, 0), _BELOW.get(name, math.inf)
-            limit = min(limit, 2**31) if isinstance(value, int) else limit
+            least = 1 if _COUNTS.fullmatch(name) else _AT_LEAST.get(name, 0)
+            limit = 2**31 if isinstance(value, int) else math.inf
+            limit = 1 if _FRACTIONS.fullmatch(name) else limit
             if not least <= value < limit:
                 top = "finite" if limit == math.inf else f"below {limit}"
                 raise UserError(f"{name} is {value}. It must be at least {least} and {top}.")
@@ -185,9 +149,5 @@ def check(config: ConfigDict) -> None:
             raise UserError(f"{name} is {value}. Its widths must be positive whole numbers.")
         elif value not in _CHOICES.get(name, [value]):
             raise UserError(f"{name} is {value!r}. Choose {' or '.join(_CHOICES[name])}.")
-    if config.pretrain.steps and config.method != "proto_maml":
-        raise UserError("pretrain.steps needs method proto_maml. Set one or the other.")
-    if config.steps and config.method == "scratch":
-        raise UserError("method scratch learns only from each support set. Set steps to 0.")
     if not config.model.stem or len(config.model.trunk) < 2:
         raise UserError("model.stem needs at least one width, and model.trunk at least two.")

@@ -3,31 +3,22 @@
 They are the points that win a channel of one of the model's poolings, and so decide its answer.
 """
 
-from pathlib import Path
-
 from absl import flags
 
-from data_prep.errors import UserError, run_command
-from maml_pointnet import classifier_flags, launch
-from maml_pointnet.pictures import PICTURE
-
-FLAGS = flags.FLAGS
+from data_prep.errors import run_command
+from maml_pointnet import predict
+from maml_pointnet.plots.gallery import PICTURE
 
 
-def main(*files: str) -> None:
-    if not files:
-        raise UserError("there is nothing to draw. Name scans, or folders of them.")
-    out = PICTURE.check(FLAGS.out)
-    launch.start_jax(tasks=1)
+def main(*scans: str) -> None:
+    out, inputs = PICTURE.check(flags.FLAGS.out), predict.start(scans)
 
-    from maml_pointnet.prediction.winners import draw_critical_points
+    from maml_pointnet.prediction.scans import draw_critical_points
 
-    support = FLAGS.support and Path(FLAGS.support).expanduser()
-    paths = [Path(file).expanduser() for file in files]
-    draw_critical_points(classifier_flags.classifier(), support, paths, out)
+    draw_critical_points(*inputs, out)
 
 
 if __name__ == "__main__":
-    classifier_flags.define()
+    predict.define_classifier_flags()
     flags.DEFINE_string("out", "critical.png", "The picture to write: .png, .jpg, .pdf or .svg.")
     run_command(main)

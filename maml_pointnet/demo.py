@@ -7,7 +7,7 @@ from ml_collections import config_flags
 
 from data_prep import synthetic
 from data_prep.errors import run_command
-from maml_pointnet import cache, launch
+from maml_pointnet.runtime import cache, launch
 
 FLAGS = flags.FLAGS
 
@@ -18,16 +18,16 @@ def main() -> None:
         synthetic.prepare(Path(config.data))
     launch.start_jax(config.meta_batch)
 
-    from maml_pointnet.evaluation import suite
     from maml_pointnet.evaluation.metrics import Score
     from maml_pointnet.evaluation.stored import evaluate
-    from maml_pointnet.reporting.page import write_report
-    from maml_pointnet.training.run import train
+    from maml_pointnet.experiments import paper
+    from maml_pointnet.experiments.page import write_report
+    from maml_pointnet.training.loop import train
 
     after = train(config, workdir, cache.folder())
     before = evaluate(workdir, checkpoint="initial")
-    other_shots = (shot for shot in suite.SHOTS if shot != config.k_shot)
-    suite.complete(workdir, None, tuple(suite.Question(config.n_way, k) for k in other_shots))
+    other_shots = (shot for shot in paper.SHOTS if shot != config.k_shot)
+    paper.complete(workdir, None, tuple(paper.EvaluationSpec(config.n_way, k) for k in other_shots))
     page, *_ = write_report(workdir, workdir / "report.html")
 
     shapes = "synthetic shapes" if after["data"]["synthetic"] else config.data

@@ -5,11 +5,12 @@ With no other flag it repeats the run's meta-test. With --data alone it measures
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
 from data_prep.errors import UserError, run_command
-from maml_pointnet import launch
+from maml_pointnet.runtime import launch
 
 FLAGS = flags.FLAGS
 _SETTINGS = {
@@ -21,6 +22,7 @@ _SETTINGS = {
     "episodes": "How many episodes.",
     "seed": "Fixes the episodes.",
 }
+_OPTIONS = ("checkpoint", "part", "protocol", "unseen", "perturb", *_SETTINGS)
 _MOST_CPU_DEVICES = 8
 
 
@@ -42,34 +44,24 @@ def define_flags() -> None:
 
 def main() -> None:
     source, data = (path and Path(path).expanduser() for path in (FLAGS.workdir, FLAGS.data))
-    others = ("checkpoint", "part", "protocol", "unseen", "perturb", "out", *_SETTINGS)
-    if FLAGS.for_report and (not source or any(FLAGS[name].present for name in others)):
+    if FLAGS.for_report and (not source or any(FLAGS[name].present for name in (*_OPTIONS, "out"))):
         raise UserError("--for_report takes a --workdir, and at most a --data to transfer to.")
     launch.start_jax(_MOST_CPU_DEVICES)
 
-    from maml_pointnet import progress
-    from maml_pointnet.evaluation import suite
     from maml_pointnet.evaluation.results import RESULTS_FILE, summary
     from maml_pointnet.evaluation.stored import evaluate
-    from maml_pointnet.training import devices
-    from maml_pointnet.training.run_folder import write_json
+    from maml_pointnet.experiments import paper
+    from maml_pointnet.runs.files import write_json
+    from maml_pointnet.runtime import devices, progress
 
     out = FLAGS.out and RESULTS_FILE.check(FLAGS.out, [source, data])
-    progress.say(f"Evaluating on {devices.describe(devices.task_mesh())}")
+    progress.say(f"Evaluating on {devices.describe()}")
     if FLAGS.for_report:
-        suite.complete(source, data)
+        paper.complete(source, data)
         print(f"python -m maml_pointnet.report {shlex.quote(str(source))}")
         return
-    results = evaluate(
-        source,
-        data=data,
-        protocol=FLAGS.protocol,
-        checkpoint=FLAGS.checkpoint,
-        part=FLAGS.part,
-        unseen=FLAGS.unseen,
-        perturb=FLAGS.perturb,
-        **{name: FLAGS[name].value for name in _SETTINGS},
-    )
+    options: dict[str, Any] = {name: FLAGS[name].value for name in _OPTIONS}
+    results = evaluate(source, data=data, **options)
     print(summary(results))
     if out:
         write_json(out, results)

@@ -10,7 +10,7 @@ FLAGS = flags.FLAGS
 
 
 def main() -> None:
-    from maml_pointnet import model
+    from maml_pointnet.runs import model
 
     workdir = Path(FLAGS.workdir).expanduser()
     out = model.MODEL_FILE.check(FLAGS.out, [workdir])

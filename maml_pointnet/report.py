@@ -8,7 +8,7 @@ from pathlib import Path
 from absl import flags
 
 from data_prep.errors import UserError, run_command
-from maml_pointnet import launch
+from maml_pointnet.runtime import launch
 
 FLAGS = flags.FLAGS
 
@@ -18,7 +18,7 @@ def main(*folders: str) -> None:
         raise UserError("name one folder that holds runs, such as runs/.")
     launch.start_jax(tasks=1)
 
-    from maml_pointnet.reporting.page import write_report
+    from maml_pointnet.experiments.page import write_report
 
     print(*write_report(Path(folders[0]).expanduser(), Path(FLAGS.out)), sep="\n")
 

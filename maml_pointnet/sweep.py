@@ -27,17 +27,13 @@ def define_flags() -> None:
 
 
 def main() -> None:
-    from maml_pointnet.sweeping.plan import Plan
-    from maml_pointnet.sweeping.whole import sweep
+    from maml_pointnet.experiments.plan import Plan
+    from maml_pointnet.experiments.sweep import sweep
 
-    plan = Plan(
-        Path(FLAGS.workdir or ("runs/quick" if FLAGS.quick else "runs/sweep")).expanduser(),
-        Path(FLAGS.transfer).expanduser(),
-        config_flags.get_override_values(FLAGS["config"]),
-        FLAGS.folds,
-        FLAGS.only,
-        FLAGS.quick,
-    )
+    workdir = Path(FLAGS.workdir or ("runs/quick" if FLAGS.quick else "runs/sweep")).expanduser()
+    transfer = Path(FLAGS.transfer).expanduser()
+    overrides = config_flags.get_override_values(FLAGS["config"])
+    plan = Plan(workdir, transfer, overrides, FLAGS.folds, FLAGS.only, FLAGS.quick)
     sweep(plan, {"modelnet40": FLAGS.modelnet40, "shapenet": FLAGS.shapenet}, FLAGS.plan)
 
 

@@ -12,16 +12,14 @@ from absl import flags
 from ml_collections import config_flags
 
 from data_prep.errors import UserError, run_command
-from maml_pointnet import cache, launch
 from maml_pointnet import config as configs
+from maml_pointnet.runtime import cache, launch
 
 FLAGS = flags.FLAGS
 
 
 def define_flags() -> None:
-    config_flags.DEFINE_config_file(
-        "config", None, "A config file, such as the shipped configs/n3k3.py."
-    )
+    config_flags.DEFINE_config_file("config", None, "A config file, such as configs/n3k3.py.")
     flags.mark_flag_as_required("config")
     flags.DEFINE_string("workdir", None, "The run folder. Default: runs/<config name>.")
     flags.DEFINE_string("coordinator", None, "To train on several hosts: host 0's ADDRESS:PORT.")
@@ -48,11 +46,10 @@ def main() -> None:
     configs.check(FLAGS.config)
     name = Path(config_flags.get_config_filename(FLAGS["config"])).stem
     workdir = Path(FLAGS.workdir or Path("runs", name)).expanduser()
-    hosts = launch.Hosts(FLAGS.coordinator, FLAGS.hosts, FLAGS.host_index)
-    launch.start_jax(FLAGS.config.meta_batch, hosts if FLAGS.coordinator else None)
+    launch.start_jax(FLAGS.config.meta_batch, FLAGS.coordinator, FLAGS.hosts, FLAGS.host_index)
 
     from maml_pointnet.evaluation.results import summary
-    from maml_pointnet.training.run import train
+    from maml_pointnet.training.loop import train
 
     results = train(FLAGS.config, workdir, cache.folder())
     if FLAGS.host_index == 0:

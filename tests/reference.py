@@ -1,14 +1,17 @@
 """PointNet and MAML as the papers state them: dense, unpadded, and with no trick.
 
-It shares nothing with the package but the names of the parameters.
+They share nothing with the package but the names of the parameters. Below them are the awkward
+inputs and small methods on which the two are compared.
 """
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from maml_pointnet.data.episodes import Clouds
+from maml_pointnet import config
 from maml_pointnet.methods.interface import Episode, Examples
+from maml_pointnet.models.backbone import Clouds, Encoding
+from maml_pointnet.runs.model import method_of
 
 
 def pointnet(module, params, clouds, statistics):
@@ -58,6 +61,9 @@ def maximum(x):
 
 
 def maml_loss(module, params, episode, lr, steps, second_order=True, frozen=()):
+    """`lr` is a number, or has one for each weight."""
+    rates = lr if isinstance(lr, dict) else jax.tree.map(lambda _: lr, params)
+
     def loss(params, examples, statistics):
         points, mask = examples.inputs
         clouds = [cloud[real] for cloud, real in zip(points, mask, strict=True)]
@@ -69,12 +75,30 @@ def maml_loss(module, params, episode, lr, steps, second_order=True, frozen=()):
     for _ in range(steps):
         grads, statistics = jax.grad(lambda p: loss(p, episode.support, {}), has_aux=True)(params)
         grads = grads if second_order else jax.lax.stop_gradient(grads)
-        stepped = jax.tree.map(lambda p, g: p - lr * g, params, grads)
+        stepped = jax.tree.map(lambda p, rate, g: p - rate * g, params, rates, grads)
         params = stepped | {name: params[name] for name in frozen}
     return loss(params, episode.query, statistics)[0]
 
 
-def awkward_params(network, seed=0, dtype=np.float64):
+def settings(**changes):
+    """The defaults with these changes, where `model__head` stands for `model.head`."""
+    found = config.defaults()
+    found.update_from_flattened_dict({k.replace("__", "."): v for k, v in changes.items()})
+    return found
+
+
+def method(model=(), **changes):
+    return method_of(settings(**changes, **{f"model__{k}": v for k, v in dict(model).items()}))
+
+
+def on_features(kind, backbone=None, augment=None, **changes):
+    """A method whose examples are their own features, with a penalty of 0.25."""
+    return kind(
+        backbone or (lambda _, x, *rest: Encoding(x, None, 0.25)), settings(**changes), augment
+    )
+
+
+def awkward_params(method, seed=0, dtype=np.float64):
     """Random everywhere, so that no path starts at zero, and with some negative scales."""
     rng = np.random.default_rng(seed)
 
@@ -83,7 +107,7 @@ def awkward_params(network, seed=0, dtype=np.float64):
             return rng.uniform(0.5, 1.5, leaf.shape) * rng.choice([-1, 1, 1], leaf.shape)
         return 0.3 * rng.normal(size=leaf.shape)
 
-    params = jax.tree.map_with_path(draw, jax.eval_shape(network.init, jax.random.key(0)))
+    params = jax.tree.map_with_path(draw, jax.eval_shape(lambda: method.init(jax.random.key(0), 3)))
     return jax.tree.map(lambda leaf: leaf.astype(dtype), params)
 
 

@@ -2,11 +2,11 @@ import os
 import subprocess
 import sys
 
-from maml_pointnet import cache
+from maml_pointnet.runtime import cache
 from tests.commands import REPOSITORY
 
 PROGRAM = """
-from maml_pointnet import launch
+from maml_pointnet.runtime import launch
 launch.start_jax(1)
 import jax
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

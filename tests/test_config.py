@@ -1,4 +1,3 @@
-import json
 import runpy
 from pathlib import Path
 
@@ -30,7 +29,7 @@ def test_n_query_follows_k_shot_until_it_is_set():
 
 
 def test_a_stored_config_keeps_its_n_query():
-    stored = config.from_stored(json.loads(json.dumps(config.defaults().to_dict())))
+    stored = config.from_json(config.defaults().to_json())
     assert stored.to_dict() == config.defaults().to_dict()
     stored.k_shot = 1
     assert stored.n_query == 3

@@ -9,11 +9,12 @@ from PIL import Image
 
 from data_prep import atomic, store
 from data_prep.errors import UserError
-from maml_pointnet import FewShotClassifier, model
+from maml_pointnet import FewShotClassifier
 from maml_pointnet.evaluation.results import RESULTS_FILE
-from maml_pointnet.pictures import PICTURE
-from maml_pointnet.reporting import gallery
-from maml_pointnet.reporting.page import write_report
+from maml_pointnet.experiments.page import write_report
+from maml_pointnet.plots import gallery
+from maml_pointnet.plots.gallery import PICTURE
+from maml_pointnet.runs import model
 from tests.commands import contents, results
 
 KINDS = [store.KIND, RESULTS_FILE, model.MODEL_FILE, model.CLASSIFIER_FILE, PICTURE]

@@ -1,1 +1,1 @@
-"""Splits, episodes and augmentation."""
+"""The data set, its splits, episodes and augmentation."""

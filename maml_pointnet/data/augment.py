@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from maml_pointnet import precision
-from maml_pointnet.data.episodes import Clouds, Pool
+from maml_pointnet.data.episodes import Pool
+from maml_pointnet.models.backbone import Clouds
+from maml_pointnet.runtime import programs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Augmentation:
         return Clouds(points * mask[..., None], mask)
 
     def _cut(self, points: Array, mask: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
-        """The plane passes through the centroid. What is left is normalised as a file would be."""
+        """Cuts a cloud through its centroid, and normalises what is left as a file would be."""
         chance_key, plane_key = jax.random.split(key)
         depth = points @ jax.random.normal(plane_key, (3,))
         kept = mask & (depth <= depth.mean(where=mask))
@@ -63,7 +64,7 @@ PERTURBATIONS = {
 
 
 def perturbed(pool: Pool, name: str, seed: int) -> Pool:
-    """The pool with one of `PERTURBATIONS` drawn once for each shape."""
+    """Changes the pool by one of `PERTURBATIONS`, drawn once for each shape."""
 
     def change(shape: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         points, count, index = shape
@@ -72,5 +73,5 @@ def perturbed(pool: Pool, name: str, seed: int) -> Pool:
         return points[0], mask.sum(dtype=count.dtype)
 
     shapes = (pool.points, pool.num_points, jnp.arange(len(pool.points)))
-    points, num_points = precision.jit(lambda shapes: lax.map(change, shapes))(shapes)
+    points, num_points = programs.jit(lambda shapes: lax.map(change, shapes))(shapes)
     return Pool(points, num_points, pool.members)

@@ -1,47 +1,61 @@
-"""A data set on the devices, from which pools of shapes are cut."""
+"""A prepared data set, known by its checksum, from which pools of shapes are cut."""
 
 import dataclasses
+import functools
 import zlib
 from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 
 from data_prep import store
+from data_prep.errors import UserError
 from maml_pointnet.data.episodes import Pool, member_table
-from maml_pointnet.training import devices
+from maml_pointnet.runtime import devices
 
 
 class Corpus:
-    def __init__(self, path: str | Path, mesh: Mesh) -> None:
-        self.path = Path(path).expanduser()
-        self.mesh = mesh
-        data = store.load(self.path, trim=True)
-        if devices.is_cpu(mesh):
-            # CPU devices share an array that is aligned as JAX's own are, instead of copying it.
-            data = dataclasses.replace(data, points=np.asarray(jnp.asarray(data.points)))
-        self.data = data
+    def __init__(self, path: str | Path) -> None:
+        path = Path(path).expanduser()
+        self.data = data = store.load(path, trim=True)
         self.rows = data.points.shape[1]  # of the largest cloud
-        self._clouds = devices.replicate((data.points, data.num_points), mesh)
+        crc = zlib.crc32("\n".join(data.class_names + data.official_split).encode())
+        for array in (data.points, data.num_points, data.label):
+            crc = zlib.crc32(array.data, crc)
         # What a run folder and a result record of their data.
         self.identity: dict[str, Any] = {
-            "path": str(self.path.resolve()),
+            "path": str(path.resolve()),
             "source": data.source,
             "synthetic": data.synthetic,
-            "crc32": checksum(data),
+            "crc32": f"{crc:08x}",
         }
 
     def pool(self, shapes: np.ndarray) -> Pool:
-        """The masked shapes. All pools share one copy of the points, and one compiled program."""
-        points, num_points = self._clouds
-        members = devices.replicate(member_table(self.data, shapes), self.mesh)
-        return Pool(points, num_points, members)
+        """Pools the masked shapes. All pools share one copy of the points, and one program."""
+        points, num_points = self._on_devices
+        return Pool(points, num_points, devices.replicate(member_table(self.data, shapes)))
+
+    @functools.cached_property
+    def _on_devices(self) -> tuple:
+        if devices.is_cpu():
+            # CPU devices share an array that is aligned as JAX's own are, instead of copying it.
+            aligned = np.asarray(jnp.asarray(self.data.points))
+            self.data = dataclasses.replace(self.data, points=aligned)
+        return devices.replicate((self.data.points, self.data.num_points))
 
 
-def checksum(data: store.Dataset) -> str:
-    crc = zlib.crc32("\n".join(data.class_names + data.official_split).encode())
-    for array in (data.points, data.num_points, data.label):
-        crc = zlib.crc32(array.data, crc)
-    return f"{crc:08x}"
+def find(identity: dict[str, Any], named: str) -> Corpus:
+    """Finds a run's data by its checksum: where it was, where its config says, or in data/."""
+    name = Path(identity["path"]).name
+    for path in (Path(identity["path"]), Path(named).expanduser(), Path("data", name)):
+        if path.is_file():
+            corpus = _load(path.resolve(), path.stat().st_mtime_ns)
+            if corpus.identity["crc32"] == identity["crc32"]:
+                return corpus
+    raise UserError(f"{name}, which the run used, is missing or has changed. Restore it.")
+
+
+@functools.lru_cache(2)
+def _load(path: Path, written: int) -> Corpus:
+    return Corpus(path)

@@ -7,21 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
 from data_prep.store import Dataset
 from maml_pointnet.methods.interface import Episode, Examples
+from maml_pointnet.models.backbone import Clouds
 
 
 class TooFewShapes(UserError):
     """The data cannot fill an episode."""
-
-
-class Clouds(NamedTuple):
-    points: Float[Array, "clouds points 3"]
-    mask: Bool[Array, "clouds points"]  # false for padding
 
 
 class Pool(NamedTuple):
@@ -36,7 +32,7 @@ class Pool(NamedTuple):
         return self.points.shape[1]
 
     def take(self, shapes: Int[Array, " clouds"], rows: int, key: PRNGKeyArray) -> Clouds:
-        """Up to `rows` random points of each shape, before any padding."""
+        """Takes up to `rows` random points of each shape, before any padding."""
         shapes = shapes[:, None]
         count = self.num_points[shapes]
         # Points are stored in random order, so a run of them from a random start is a random
@@ -47,7 +43,7 @@ class Pool(NamedTuple):
         return Clouds(self.points[shapes, chosen] * mask[..., None], mask)
 
 
-class Embedded(NamedTuple):
+class EmbeddedPool(NamedTuple):
     """A pool with a method's features in place of its clouds. It gives the same episodes."""
 
     features: Float[Array, "shapes width"]
@@ -61,8 +57,11 @@ class Embedded(NamedTuple):
         return self.features[shapes]
 
 
+AnyPool = Pool | EmbeddedPool
+
+
 def member_table(data: Dataset, shapes: np.ndarray) -> np.ndarray:
-    """`Pool.members` for the masked shapes. Its size is the same for every mask."""
+    """Builds `Pool.members` for the masked shapes. Its size is the same for every mask."""
     table = np.full((len(data.class_names), np.bincount(data.label).max()), -1, np.int32)
     for label, row in enumerate(table):
         members = np.flatnonzero(shapes & (data.label == label))
@@ -92,38 +91,30 @@ class Sampler:
                 "Lower n_way, choose another split, or add classes."
             )
         needed = self.k_shot + self.n_query
-        small = [
-            f"{name} has {size}"
-            for name, size in zip(data.class_names, sizes, strict=True)
-            if 0 < size < needed
-        ]
+        small = [f"{data.class_names[c]} has {n}" for c, n in enumerate(sizes) if 0 < n < needed]
         if small:
             raise TooFewShapes(
                 f"an episode needs {needed} shapes of a class (k_shot {self.k_shot} + n_query "
                 f"{self.n_query}), but in {part} {', '.join(small)}. Lower them, or add shapes."
             )
 
-    def rows(self, pool: Pool | Embedded) -> int:
-        """The rows of each cloud that an episode holds: none is padding in every shape."""
+    def rows(self, pool: AnyPool) -> int:
+        """Counts the rows of each cloud in an episode. None is padding in every shape."""
         return min(self.num_points, pool.rows)
 
-    def points_per_episode(self, pool: Pool | Embedded) -> int:
+    def points_per_episode(self, pool: AnyPool) -> int:
         return self.n_way * (self.k_shot + self.n_query) * self.rows(pool)
 
-    def episode(
-        self, pool: Pool | Embedded, key: PRNGKeyArray, shapes: Array | None = None
-    ) -> Episode:
-        """Of the given `shapes`, or else of those that the key draws."""
+    def episode(self, pool: AnyPool, key: PRNGKeyArray, shapes: Array | None = None) -> Episode:
+        """Makes an episode of the given `shapes`, or else of those that the key draws."""
         _, support_key, query_key = jax.random.split(key, 3)
         if shapes is None:
             shapes = self.shapes(pool.members, key)
-        return Episode(
-            self._examples(pool, shapes[:, : self.k_shot], support_key),
-            self._examples(pool, shapes[:, self.k_shot :], query_key),
-        )
+        support = self._examples(pool, shapes[:, : self.k_shot], support_key)
+        return Episode(support, self._examples(pool, shapes[:, self.k_shot :], query_key))
 
     def shapes(self, members: Array, key: PRNGKeyArray) -> Int[Array, "way shapes"]:
-        """Distinct shapes of distinct classes. The classes' random order shuffles the labels."""
+        """Draws distinct shapes of distinct classes, whose random order shuffles the labels."""
         key, _, _ = jax.random.split(key, 3)  # `episode` gives the other two to the points
         class_key, member_key = jax.random.split(key)
         members = members[_choose(class_key, members[:, 0] >= 0, self.n_way)]
@@ -133,7 +124,7 @@ class Sampler:
     def batch(
         self, pool: Pool, size: int, key: PRNGKeyArray, weighting: float | None = None
     ) -> Examples:
-        """Shapes of equally likely classes, labelled by their class's rank in the pool.
+        """Draws shapes of equally likely classes, labelled by their class's rank in the pool.
 
         With `weighting`, the shapes are equally likely instead, and each weighs its class's size
         to minus that power.
@@ -148,14 +139,12 @@ class Sampler:
         shapes = pool.members[classes, jax.random.randint(member_key, (size,), 0, sizes[classes])]
         return Examples(pool.take(shapes, self.rows(pool), point_key), labels, weights)
 
-    def _examples(
-        self, pool: Pool | Embedded, shapes: Int[Array, "way shots"], key: PRNGKeyArray
-    ) -> Examples:
+    def _examples(self, pool: AnyPool, shapes: Array, key: PRNGKeyArray) -> Examples:
         labels = jnp.repeat(jnp.arange(self.n_way), shapes.shape[1])
         return Examples(pool.take(shapes.ravel(), self.rows(pool), key), labels)
 
 
 def _choose(key: PRNGKeyArray, allowed: Array, count: int) -> Array:
-    """`count` distinct allowed positions along the last axis, in random order."""
+    """Draws `count` distinct allowed positions along the last axis, in random order."""
     scores = jax.random.uniform(key, allowed.shape, jnp.float32)
     return lax.top_k(jnp.where(allowed, scores, -1), count)[1]

@@ -10,18 +10,8 @@ from data_prep.errors import UserError
 from data_prep.store import Dataset
 
 # Ye, Zhu, Liao, Zhang, Chen and Fan's held-out classes.
-_MODELNET40_FS = (
-    "bookshelf",
-    "bottle",
-    "flower_pot",
-    "keyboard",
-    "night_stand",
-    "person",
-    "piano",
-    "range_hood",
-    "sink",
-    "vase",
-)
+_MODELNET40_FS = ["bookshelf", "bottle", "flower_pot", "keyboard", "night_stand", "person", "piano"]
+_MODELNET40_FS += ["range_hood", "sink", "vase"]
 _VALIDATE_EVERY, _TEST_EVERY = 10, 5
 
 
@@ -44,14 +34,12 @@ def split_shapes(name: str, data: Dataset) -> Split:
 
 def distinct_shapes(data: Dataset) -> np.ndarray:
     """Masks out copies of an earlier shape, which would leak across a split or an episode."""
-    digests = [
-        hashlib.sha1(cloud.tobytes(), usedforsecurity=False).digest() for cloud in data.points
-    ]
+    digests = [hashlib.sha256(cloud.tobytes()).digest() for cloud in data.points]
     return np.isin(np.arange(len(digests)), np.unique(digests, return_index=True)[1])
 
 
 def class_names(data: Dataset, shapes: np.ndarray) -> list[str]:
-    """The sorted classes that the masked shapes belong to."""
+    """Lists the sorted classes that the masked shapes belong to."""
     return [data.class_names[label] for label in np.unique(data.label[shapes])]
 
 

@@ -1,130 +1,143 @@
-"""The one evaluator: any method's answers on shapes that a seed fixes."""
+"""The one evaluator: any method's predictions on shapes that a protocol and a seed fix."""
 
-from typing import Any, NamedTuple, cast
+import functools
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 from jaxtyping import Array, Int
-from ml_collections import ConfigDict
 
-from data_prep.errors import UserError
-from maml_pointnet import learner, precision, progress
-from maml_pointnet.data.episodes import Clouds, Embedded, Pool, Sampler
-from maml_pointnet.evaluation import protocols
-from maml_pointnet.evaluation.metrics import Answers
-from maml_pointnet.methods.embedding import Embedding
-from maml_pointnet.methods.interface import Method, Params
-from maml_pointnet.methods.supervised import Supervised
-from maml_pointnet.training import devices
+from maml_pointnet.data.episodes import AnyPool, EmbeddedPool, Pool, Sampler
+from maml_pointnet.evaluation.metrics import Predictions
+from maml_pointnet.evaluation.predictor import predictor_of
+from maml_pointnet.methods.interface import Episode, Method
+from maml_pointnet.models.backbone import Clouds, Params
+from maml_pointnet.runtime import devices, progress
+from maml_pointnet.runtime.programs import DeviceMap, jit
 
+# For each class of an episode, its support shapes and then its queries.
+Table = Int[np.ndarray, "episodes way shapes"]
+
+_DRAWN_AT_ONCE = 100
 # Lists are padded to a multiple of this, so that one compiled program serves most lengths.
 _PADDING = 4096
-
-
-class Trial(NamedTuple):
-    answers: Answers
-    support: Int[np.ndarray, "episodes way shots"]  # the shapes, as rows of the data set
-    queries: Int[np.ndarray, "episodes queries"]
 
 
 class Evaluator:
     """Episode i depends on the seed, i and the pool alone, whatever the devices."""
 
-    def __init__(self, method: Method, sampler: Sampler, mesh: Mesh, seed: int) -> None:
-        self.sampler = sampler
-        self.seed = seed
-        self._method = method
-        self._mesh = mesh
-        self._episodes = devices.Spread(self._episode_logits, mesh)
-        self._adapt = precision.jit(self._adapted)
-        self._query_sets = devices.Spread(self._query_logits, mesh)
-        self._features = devices.Spread(self._shape_features, mesh)
-        self._classes = devices.Spread(self._shape_logits, mesh)
-
-    @classmethod
-    def of(cls, config: ConfigDict, mesh: Mesh) -> "Evaluator":
-        return cls(learner.build(config)[1], Sampler.of(config), mesh, config.evaluation.seed)
+    def __init__(self, method: Method) -> None:
+        self.sampler, self.seed = Sampler.of(method.config), method.config.evaluation.seed
+        self._predictor = predictor = predictor_of(method)
+        self._adapt = jit(self._adapted)
+        self._episodes = DeviceMap(lambda *args: self._logits(self._adapted(*args), *args))
+        self._query_sets = DeviceMap(self._logits)
+        self._features = DeviceMap(lambda p, *args: predictor.embed(p, self._cloud(*args))[0])
+        self._classes = DeviceMap(lambda p, *args: predictor.own_logits(p, self._cloud(*args)))
 
     def episodes(
-        self, params: Params, pool: Pool | Embedded, count: int, protocol: str = "random"
-    ) -> Trial:
-        members = _members(pool)
-        table = protocols.TABLES[protocol](self.sampler, members, count, self.seed)
+        self, params: Params, pool: AnyPool, count: int, protocol: str = "random"
+    ) -> Predictions:
+        """Adapts to each episode's support set, and classifies its queries."""
+        members = devices.copy_to_host(pool.members)
+        table = PROTOCOLS[protocol](self.sampler, members, count, self.seed)
         pool = self.embedded(params, pool)
         function = self._episodes
         fixed: tuple = params, pool
         if protocol == "one_support":
-            adapted = self._adapt(params, pool, self._padded(table), 0)
-            function, fixed = self._query_sets, (adapted, *fixed)
-        points = self.sampler.points_per_episode(pool)
-        logits = self._each(function, fixed, table, points, "episode")
+            function, fixed = self._query_sets, (self._adapt(*fixed, _padded(table), 0), *fixed)
+        logits = _each(function, fixed, table, self.sampler.points_per_episode(pool), "episode")
         support, queries = np.split(table, [self.sampler.k_shot], axis=2)
         labels = np.indices(queries.shape)[1].reshape(len(table), -1)
-        return Trial(Answers(logits, labels), support, queries.reshape(labels.shape))
+        return Predictions(logits, labels, support, queries.reshape(labels.shape))
 
-    def shapes(self, params: Params, pool: Pool, outputs: Int[np.ndarray, " classes"]) -> Trial:
-        """A supervised model on each shape, as an episode of one query and no support set.
+    def shapes(self, params: Params, pool: Pool, outputs: np.ndarray) -> Predictions:
+        """Classifies each shape among the model's own classes, as an episode with no support set.
 
         `outputs` is the model's output for each class of the data set.
         """
-        members = _members(pool)
+        members = devices.copy_to_host(pool.members)
         shapes, labels = members[members >= 0], outputs[np.nonzero(members >= 0)[0]]
-        logits = self._each(self._classes, (params, pool), shapes, self.sampler.rows(pool), "shape")
+        logits = _each(self._classes, (params, pool), shapes, self.sampler.rows(pool), "shape")
         no_support = np.zeros((len(shapes), 0, 0), int)
-        return Trial(Answers(logits, labels[:, None]), no_support, shapes[:, None])
+        return Predictions(logits, labels[:, None], no_support, shapes[:, None])
 
-    def embedded(self, params: Params, pool: Pool | Embedded) -> Pool | Embedded:
-        """The pool's features, for a method that has any: a shape recurs in many episodes."""
-        if isinstance(pool, Embedded) or not isinstance(self._method, Embedding):
+    def embedded(self, params: Params, pool: AnyPool) -> AnyPool:
+        """Embeds the pool, if the method embeds, since a shape recurs in many episodes."""
+        if isinstance(pool, EmbeddedPool) or not self._predictor.method.embeds:
             return pool
-        members = _members(pool)
+        members = devices.copy_to_host(pool.members)
         shapes = members[members >= 0]
-        found = self._each(self._features, (params, pool), shapes, self.sampler.rows(pool), "shape")
+        found = _each(self._features, (params, pool), shapes, self.sampler.rows(pool), "shape")
         features = np.zeros((len(pool.points), found.shape[1]), found.dtype)
         features[shapes] = found
-        return Embedded(*devices.replicate((features, members), self._mesh))
-
-    def _each(
-        self, function: devices.Spread, fixed: tuple, items: np.ndarray, points: int, unit: str
-    ) -> np.ndarray:
-        with progress.bar("evaluate", len(items), unit, leave=False) as bar:
-            found = function(
-                *fixed, self._padded(items), count=len(items), points=points, done=bar.update
-            )
-        if not np.isfinite(found).all():
-            raise UserError(
-                "the model's outputs are not finite. Train again with a lower inner_lr or meta_lr."
-            )
-        return found
-
-    def _padded(self, items: np.ndarray) -> Array:
-        length = -(-len(items) // _PADDING) * _PADDING
-        return devices.replicate(np.resize(items, (length, *items.shape[1:])), self._mesh)
+        return EmbeddedPool(*devices.replicate((features, members)))
 
     def _cloud(self, pool: Pool, shapes: Array, index: Array) -> Clouds:
         shape = shapes.at[index].get(mode="clip")
-        key = protocols.episode_key(self.seed, shape)
-        return pool.take(shape[None], self.sampler.rows(pool), key)
+        return pool.take(shape[None], self.sampler.rows(pool), _key(self.seed, shape))
 
-    def _shape_features(self, params: Params, *cloud: Any) -> Array:
-        return cast(Embedding, self._method).embed(params, self._cloud(*cloud))[0]
-
-    def _shape_logits(self, params: Params, *cloud: Any) -> Array:
-        return cast(Supervised, self._method).classify(params, self._cloud(*cloud))
-
-    def _episode(self, pool: Pool | Embedded, table: Array, index: Array | int) -> Any:
-        shapes = table.at[index].get(mode="clip")
-        return self.sampler.episode(pool, protocols.episode_key(self.seed, index), shapes)
+    def _episode(self, pool: AnyPool, table: Array, index: Array) -> Episode:
+        return self.sampler.episode(pool, _key(self.seed, index), table.at[index].get(mode="clip"))
 
     def _adapted(self, params: Params, *episode: Any) -> Any:
-        return self._method.adapt(params, self._episode(*episode).support)
+        inputs, labels, _ = self._episode(*episode).support
+        return self._predictor.adapt(params, inputs, labels)
 
-    def _query_logits(self, adapted: Any, params: Params, *episode: Any) -> Array:
-        return self._method.predict(params, adapted, self._episode(*episode).query.inputs)
-
-    def _episode_logits(self, params: Params, *episode: Any) -> Array:
-        return self._query_logits(self._adapted(params, *episode), params, *episode)
+    def _logits(self, adapted: Any, params: Params, *episode: Any) -> Array:
+        return self._predictor.logits(params, adapted, self._episode(*episode).query.inputs)
 
 
-def _members(pool: Pool | Embedded) -> np.ndarray:
-    return np.asarray(devices.copy_to_host(pool.members))
+def random(sampler: Sampler, members: np.ndarray, episodes: int, seed: int) -> Table:
+    """Draws new classes and shapes each time. Episode i is the same for any number of them."""
+    starts = range(0, episodes, _DRAWN_AT_ONCE)
+    return np.concatenate([_draw(sampler, members, seed, start) for start in starts])[:episodes]
+
+
+def disjoint(sampler: Sampler, members: np.ndarray, episodes: int, seed: int) -> Table:
+    """Cuts the pool into as many tasks as it gives, with no shape in two: the paper's test."""
+    rng, size = np.random.default_rng(seed), sampler.k_shot + sampler.n_query
+    shuffled = [rng.permutation(row[row >= 0]) for row in members]
+    left = np.array([len(shapes) // size for shapes in shuffled])
+    tasks = []
+    while np.count_nonzero(left) >= sampler.n_way:
+        # In proportion to what is left, so that the classes run out together if they can.
+        classes = rng.choice(len(left), sampler.n_way, replace=False, p=left / left.sum())
+        left[classes] -= 1
+        tasks.append([shuffled[c][left[c] * size :][:size] for c in rng.permutation(classes)])
+    return np.array(tasks, np.int32)
+
+
+def one_support(sampler: Sampler, members: np.ndarray, episodes: int, seed: int) -> Table:
+    """Keeps the first random episode's support set, and draws new queries each time."""
+    rng, table = np.random.default_rng(seed), random(sampler, members, 1, seed).repeat(episodes, 0)
+    for label, support in enumerate(table[0, :, : sampler.k_shot]):
+        (row,) = members[(members == support[0]).any(1)]
+        others = np.setdiff1d(row[row >= 0], support)
+        for episode in table:
+            episode[label, sampler.k_shot :] = rng.choice(others, sampler.n_query, replace=False)
+    return table
+
+
+PROTOCOLS = {"random": random, "disjoint": disjoint, "one_support": one_support}
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _draw(sampler: Sampler, members: Array, seed: Any, start: Any) -> Array:
+    indices = start + jnp.arange(_DRAWN_AT_ONCE)
+    return jax.lax.map(lambda index: sampler.shapes(members, _key(seed, index)), indices)
+
+
+def _key(seed: Any, index: Any) -> Array:
+    return jax.random.fold_in(jax.random.key(seed), index)
+
+
+def _each(function: DeviceMap, fixed: tuple, items: np.ndarray, points: int, unit: str) -> Any:
+    with progress.bar("evaluate", len(items), unit, leave=False) as bar:
+        return function(*fixed, _padded(items), count=len(items), points=points, done=bar.update)
+
+
+def _padded(items: np.ndarray) -> Array:
+    length = -(-len(items) // _PADDING) * _PADDING
+    return devices.replicate(np.resize(items, (length, *items.shape[1:])))

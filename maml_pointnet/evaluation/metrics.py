@@ -1,4 +1,4 @@
-"""Figures from a model's answers."""
+"""Figures from a model's predictions."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+
+from maml_pointnet.evaluation.predictor import probabilities
 
 _CALIBRATION_BINS = 15
 _TEMPERATURES = np.geomspace(0.05, 20, 121)
@@ -27,7 +29,7 @@ class Score(NamedTuple):
 
     @classmethod
     def mean(cls, folds: Sequence["Score"]) -> "Score":
-        """The mean over folds, with the interval that their episodes leave."""
+        """Averages over folds, with the interval that their episodes leave."""
         widths = [fold.ci95 for fold in folds if fold.ci95 is not None]
         ci95 = math.hypot(*widths) / len(folds) if len(widths) == len(folds) else None
         return cls(sum(fold.accuracy for fold in folds) / len(folds), ci95)
@@ -36,9 +38,11 @@ class Score(NamedTuple):
         return f"{self.accuracy:.1%}" + ("" if self.ci95 is None else f" ± {100 * self.ci95:.1f}")
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     logits: Float[np.ndarray, "episodes queries way"]
     labels: Int[np.ndarray, "episodes queries"]
+    support: Int[np.ndarray, "episodes way shots"]  # the shapes, as rows of the data set
+    queries: Int[np.ndarray, "episodes queries"]
 
     def right(self) -> np.ndarray:
         return self.logits.argmax(-1) == self.labels
@@ -47,7 +51,7 @@ class Answers(NamedTuple):
         return self.right().mean(1)
 
     def best_temperature(self) -> float:
-        """The temperature under which the true labels are likeliest."""
+        """Finds the temperature under which the true labels are likeliest."""
 
         def likelihood(temperature: float) -> float:
             chances = probabilities(self.logits, temperature)
@@ -56,16 +60,11 @@ class Answers(NamedTuple):
         return round(float(max(_TEMPERATURES, key=likelihood)), 3)
 
     def calibration_error(self, temperature: float) -> float:
-        """The expected gap between the top probability and the accuracy, in bins of equal width."""
+        """Gives the mean gap between the top probability and the accuracy, in equal bins."""
         confidence = probabilities(self.logits, temperature).max(-1)
         gaps = confidence - self.right()
         totals, _ = np.histogram(confidence, _CALIBRATION_BINS, (0, 1), weights=gaps)
         return float(abs(totals).sum() / gaps.size)
-
-
-def probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
-    odds = np.exp((logits.astype(np.float64) - logits.max(-1, keepdims=True)) / temperature)
-    return odds / odds.sum(-1, keepdims=True)
 
 
 def confusion(true: np.ndarray, found: np.ndarray, classes: int) -> Int[np.ndarray, "true found"]:
@@ -73,7 +72,7 @@ def confusion(true: np.ndarray, found: np.ndarray, classes: int) -> Int[np.ndarr
 
 
 def matthews(true: np.ndarray, found: np.ndarray, classes: int) -> float:
-    """Gorodkin's correlation between the true and the found classes; 0 if either is constant."""
+    """Gives Gorodkin's correlation of the true and the found classes; 0 if either is constant."""
     ours, theirs = (np.bincount(part, minlength=classes) / len(part) for part in (true, found))
     spread = math.sqrt((1 - ours @ ours) * (1 - theirs @ theirs))
     return float((np.mean(true == found) - ours @ theirs) / spread) if spread else 0.0

@@ -10,19 +10,19 @@ import numpy as np
 from data_prep.outputs import Kind
 from data_prep.store import Dataset
 from maml_pointnet.data.corpus import Corpus
-from maml_pointnet.data.episodes import Embedded, Pool
+from maml_pointnet.data.episodes import AnyPool, Pool
 from maml_pointnet.evaluation import metrics
-from maml_pointnet.evaluation.evaluator import Evaluator, Trial
-from maml_pointnet.evaluation.metrics import Score
-from maml_pointnet.model import Model
-from maml_pointnet.training import devices
-from maml_pointnet.training.run_folder import read_json
+from maml_pointnet.evaluation.evaluator import Evaluator
+from maml_pointnet.evaluation.metrics import Predictions, Score
+from maml_pointnet.runs.files import read_json
+from maml_pointnet.runs.folder import belongs_to_a_run
+from maml_pointnet.runs.model import Model
+from maml_pointnet.runtime import devices
 
 Results = dict[str, Any]
+_KEYS = {"accuracy", "ci95", "episode_seed"}
 RESULTS_FILE = Kind(
-    "a results file",
-    (".json", ""),
-    lambda path: {"accuracy", "ci95", "episode_seed"} <= set(read_json(path)),
+    "a results file", (".json", ""), lambda path: _KEYS.issubset(read_json(path)), belongs_to_a_run
 )
 
 _MOST_CONFUSED_CLASSES = 300  # the matrix grows with their square
@@ -34,7 +34,7 @@ _PROTOCOL_WORDS = {
 
 
 def measure(
-    evaluator: Evaluator, model: Model, corpus: Corpus, pool: Pool | Embedded, protocol: str
+    evaluator: Evaluator, model: Model, corpus: Corpus, pool: AnyPool, protocol: str
 ) -> Results:
     """Evaluates on the pool's shapes. Without any, the accuracy is None."""
     data, config = corpus.data, model.config
@@ -43,22 +43,22 @@ def measure(
     task = dataclasses.asdict(evaluator.sampler)
     figures: Results = {"accuracy": None, "ci95": None, "episodes": 0}
     if classes:
-        params = devices.replicate(model.params, corpus.mesh)
+        params = devices.replicate(model.params)
         if protocol == "classes":
             assert isinstance(pool, Pool)
             names = model.train_classes
-            trial = evaluator.shapes(params, pool, outputs(data.class_names, names))
+            found = evaluator.shapes(params, pool, outputs(data.class_names, names))
             choices = np.arange(len(names))[None]
             task |= {"n_way": len(names), "k_shot": 0, "n_query": 1}
         else:
-            trial = evaluator.episodes(params, pool, config.evaluation.test_episodes, protocol)
-            names, choices = classes, (np.cumsum(present) - 1)[data.label[trial.support[..., 0]]]
-        figures = Score.of(trial.answers.accuracies())._asdict() | {
-            "episodes": len(trial.queries),
-            "shapes": len(np.union1d(trial.support, trial.queries)),
-            "calibration_error": trial.answers.calibration_error(model.temperature),
-            **_by_class(trial, choices, names),
-            "example": _example(trial, data),
+            found = evaluator.episodes(params, pool, config.evaluation.test_episodes, protocol)
+            names, choices = classes, (np.cumsum(present) - 1)[data.label[found.support[..., 0]]]
+        figures = Score.of(found.accuracies())._asdict() | {
+            "episodes": len(found.queries),
+            "shapes": len(np.union1d(found.support, found.queries)),
+            "calibration_error": found.calibration_error(model.temperature),
+            **_by_class(found, choices, names),
+            "example": _example(found, data),
         }
     return {
         **figures,
@@ -76,85 +76,69 @@ def measure(
         "temperature": model.temperature,
         "precision": config.precision,
         "data": corpus.identity,
-        "devices": devices.describe(corpus.mesh),
-        "hardware": devices.hardware(corpus.mesh),
+        "devices": devices.describe(),
+        "hardware": devices.hardware(),
         "versions": {name: metadata.version(name) for name in ("jax", "flax", "optax")},
     }
 
 
 def outputs(classes: Sequence[str], train_classes: Sequence[str]) -> np.ndarray:
-    """Each class's place among those that a model was trained on, or -1 for a new class."""
+    """Gives each class's place among a model's training classes, or -1 for a new class."""
     exact = {name: place for place, name in enumerate(train_classes)}
     alike = {_plain(name): place for name, place in exact.items()}
     return np.array([exact.get(name, alike.get(_plain(name), -1)) for name in classes], int)
 
 
 def summary(results: Results) -> str:
-    """The result in a few plain lines."""
+    """Puts the results in a few plain lines."""
     model = "model: {model}, step {step}".format(**results)
     if results["accuracy"] is None:
         return f"{model}\nno accuracy: split {results['split']} holds nothing out for testing"
-    data = results["data"]
-    remarks = {
-        " (synthetic)": data["synthetic"],
-        f", perturbed: {results['perturb']}": results["perturb"],
-    }
-    if (precision := results.get("precision", "float32")) != "float32":
-        model += f", trained with {precision} products"
-    lines = [
-        model,
-        f"data: {data['path']}" + "".join(text for text, holds in remarks.items() if holds),
-    ]
-    accuracy = f"accuracy: {Score.read(results)} "
-    protocol = results.get("protocol", "random")
-    if protocol == "classes":
-        each = ", ".join(f"{name} {value:.1%}" for name, value in results["class_accuracy"].items())
-        part = f"{results['part']} shapes" if results["part"] else "shapes: all in the file"
-        lines += [
-            f"classes: {each}",
-            accuracy
-            + "({n_way} classes, {shapes} {0}, {num_points} points)".format(part, **results),
-            "mean class accuracy: {mean_class_accuracy:.1%}\nMCC: {mcc:.3f}".format(**results),
-        ]
-        return "\n".join(lines)
-    task = "({n_way}-way {k_shot}-shot, {episodes} {0}, {num_points} points)"
-    lines += [
-        f"classes: {', '.join(results['classes'])}",
-        accuracy + task.format(_PROTOCOL_WORDS[protocol], **results),
-    ]
-    if seen := results["seen_classes"]:
-        lines.append(f"note: the model was trained on these classes: {', '.join(seen)}")
-    return "\n".join(lines)
+    if results["precision"] != "float32":
+        model += f", trained with {results['precision']} products"
+    data = f"data: {results['data']['path']}" + " (synthetic)" * results["data"]["synthetic"]
+    data += f", perturbed: {results['perturb']}" if results["perturb"] else ""
+    if results["protocol"] == "classes":
+        classes = [f"{name} {value:.1%}" for name, value in results["class_accuracy"].items()]
+        task = "{n_way} classes, {shapes} "
+        task += "{part} shapes" if results["part"] else "shapes: all in the file"
+        more = "\nmean class accuracy: {mean_class_accuracy:.1%}\nMCC: {mcc:.3f}".format(**results)
+    else:
+        classes, seen = results["classes"], ", ".join(results["seen_classes"])
+        task = "{n_way}-way {k_shot}-shot, {episodes} " + _PROTOCOL_WORDS[results["protocol"]]
+        more = seen and f"\nnote: the model was trained on these classes: {seen}"
+    figure = f"{Score.read(results)} ({task.format(**results)}, {results['num_points']} points)"
+    return f"{model}\n{data}\nclasses: {', '.join(classes)}\naccuracy: {figure}{more}"
 
 
-def _by_class(trial: Trial, choices: np.ndarray, names: list[str]) -> Results:
-    """`choices` is the class, among `names`, that each label of each episode stands for."""
-    logits, labels = trial.answers
-    true, found = (np.take_along_axis(choices, x, 1).ravel() for x in (labels, logits.argmax(-1)))
-    sizes, right = np.bincount(true), np.bincount(true, true == found)
+def _by_class(found: Predictions, choices: np.ndarray, names: list[str]) -> Results:
+    """Scores each class. `choices` says which of `names` each episode's labels stand for."""
+    pair = found.labels, found.logits.argmax(-1)
+    true, given = (np.take_along_axis(choices, labels, 1).ravel() for labels in pair)
+    sizes, right = np.bincount(true), np.bincount(true, true == given)
     each = {names[c]: float(right[c] / sizes[c]) for c in np.flatnonzero(sizes)}
     figures: Results = {
         "mean_class_accuracy": float(np.mean(list(each.values()))),
-        "mcc": metrics.matthews(true, found, len(names)),
+        "mcc": metrics.matthews(true, given, len(names)),
         "class_accuracy": each,
     }
     if len(names) <= _MOST_CONFUSED_CLASSES:
-        counts = metrics.confusion(true, found, len(names))
+        counts = metrics.confusion(true, given, len(names))
         figures["confusion"] = {"classes": names, "counts": counts.tolist()}
     return figures
 
 
-def _example(trial: Trial, data: Dataset) -> Results | None:
-    """The first episode with a mistake, or else the first, by the ids of its shapes."""
-    if not trial.support.size:
+def _example(found: Predictions, data: Dataset) -> Results | None:
+    """Describes the first episode with a mistake, or else the first, by its shapes' ids."""
+    if not found.support.size:
         return None
-    index = int(np.argmax(trial.answers.accuracies() < 1))
-    rows = len(trial.support[index]), -1
+    index = int(np.argmax(found.accuracies() < 1))
+    rows = len(found.support[index]), -1
     return {
         "episode": index,
-        "support": [[data.ids[shape] for shape in row] for row in trial.support[index]],
-        "queries": [[data.ids[s] for s in row] for row in trial.queries[index].reshape(rows)],
-        "found": trial.answers.logits[index].argmax(-1).reshape(rows).tolist(),
+        "support": [[data.ids[shape] for shape in row] for row in found.support[index]],
+        "queries": [[data.ids[s] for s in row] for row in found.queries[index].reshape(rows)],
+        "found": found.logits[index].argmax(-1).reshape(rows).tolist(),
     }
 
 

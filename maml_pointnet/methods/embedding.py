@@ -1,43 +1,80 @@
-"""Methods that compare features, which then need computing only once for each shape."""
+"""The base of methods that compare features, which a shape then needs computing only once."""
 
-import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from maml_pointnet.methods.cosine import unit
-from maml_pointnet.methods.interface import Apply, Episode, Examples, Params
+from maml_pointnet.methods.interface import (
+    Draw,
+    Episode,
+    Loss,
+    Method,
+    Output,
+)
+from maml_pointnet.models.backbone import Clouds, Params
+from maml_pointnet.runtime import devices, programs
 
 Features = Float[Array, "examples width"]
 
+_STATISTICS_CLOUDS = 256
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Embedding:
-    """A method whose `adapt` and `predict` read what `embed` gives.
 
-    Its parameters are `backbone`, that backbone's `statistics` on training clouds, and its own.
-    """
+class Embedding(Method):
+    """Its parameters are `backbone`, that one's `statistics` on training clouds, and `head`."""
 
-    backbone: Apply  # whose outputs are features
-    way: int
+    embeds = True
+    trained = ("backbone", "head")
+    calibration_points: int | None = None  # the most of each cloud, if not all
 
-    def initial_params(self, width: int, classes: int, key: PRNGKeyArray) -> Params:
-        """The method's own, for features of this width and so many training classes."""
-        raise NotImplementedError
+    def init(self, key: PRNGKeyArray, classes: int) -> Params:
+        statistics = jax.tree.map(jnp.zeros_like, self.backbone.shapes.statistics)
+        return {"backbone": self.backbone.init(key), "statistics": statistics, "head": {}}
 
-    def features(self, params: Params, inputs: Any) -> Features:
-        return self.backbone(params["backbone"], inputs, params["statistics"], None).logits
+    def loss(self, params: Params, episode: Any, key: PRNGKeyArray) -> Loss:
+        """Adapts to the support set and scores the queries, with all of it differentiable."""
+        (support, query), penalty = self.embed_episode(params, episode, key)
+        logits = self.predict(params, self.adapt(params, support), query.inputs)
+        return Output(logits, penalty=penalty).loss(query)
 
-    def embed(self, params: Params, inputs: Any) -> Features:
-        """Unit vectors that depend on no other example, and on no support set."""
-        return unit(self.features(params, inputs))
+    def calibrate(self, params: Params, draw: Draw) -> Params:
+        """Measures the backbone's statistics. No step that trains the backbone reads them."""
+        statistics = devices.copy_to_host(self._statistics(params["backbone"], draw))
+        return params | {"statistics": devices.replicate(statistics)}
 
-    def network_state(self, params: Params, adapted: Any) -> tuple[Params, Any]:
+    def embed(self, params: Params, clouds: Clouds) -> Features:
+        return unit(self.features(params, clouds))
+
+    def backbone_state(self, params: Params, adapted: Any) -> tuple[Params, Any]:
         return params["backbone"], params["statistics"]
 
+    def features(self, params: Params, clouds: Clouds) -> Features:
+        return self.backbone(params["backbone"], clouds, params["statistics"], None).features
 
-def joined(episode: Episode) -> Examples:
-    """The support set and then the queries, for one pass of a backbone."""
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts), *episode)
+    def embed_episode(
+        self, params: Params, episode: Episode, key: PRNGKeyArray
+    ) -> tuple[Episode, Any]:
+        """Swaps a training episode's clouds for unit features, and gives the backbone's penalty."""
+        support, query = episode
+        clouds = jax.tree.map(lambda *parts: jnp.concatenate(parts), support.inputs, query.inputs)
+        features, _, penalty = self.backbone(params["backbone"], clouds, None, key)
+        known, asked = jnp.split(unit(features), [len(support.labels)])
+        return Episode(support._replace(inputs=known), query._replace(inputs=asked)), penalty
+
+    @functools.cached_property
+    def _statistics(self) -> Callable[..., Params]:
+        def statistics(params: Params, draw: Draw) -> Params:
+            clouds = draw(_STATISTICS_CLOUDS, 0, self.calibration_points).inputs
+            return self.backbone(params, clouds, None, None).statistics
+
+        return programs.jit(statistics)
+
+
+def unit[Vectors: (Array, np.ndarray)](vectors: Vectors) -> Vectors:
+    """Scales vectors, along the last axis, to length one. NumPy's arrays stay on the host."""
+    xp: Any = vectors.__array_namespace__()
+    return vectors / xp.sqrt(xp.square(vectors).sum(-1, keepdims=True) + 1e-12)

@@ -1,17 +1,20 @@
-"""What a method needs of a network, and what the loop and the evaluator need of a method."""
+"""What a method is: all that training, evaluation, prediction and the report ask of one."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+from ml_collections import ConfigDict
 
-Params = Any  # any tree of arrays
+from data_prep.errors import UserError
+from maml_pointnet.models.backbone import Backbone, Clouds, Params
 
 
 class Examples(NamedTuple):
-    inputs: Any  # whatever the network reads, with examples along each leaf's first axis
+    inputs: Any  # clouds or features, with examples along each leaf's first axis
     labels: Int[Array, " examples"]
     weights: Float[Array, " examples"] | None = None  # in the loss; equal by default
 
@@ -21,47 +24,99 @@ class Episode(NamedTuple):
     query: Examples
 
 
+Transform = Callable[[Clouds, PRNGKeyArray], Clouds]
+Draw = Callable[..., Examples]  # (size, index, most points) to the training batch of that index
+Logits = Float[Array, "queries way"]
+Loss = tuple[Float[Array, ""], Float[Array, ""]]  # the loss, and the accuracy to log beside it
+
+
 class Output(NamedTuple):
-    logits: Float[Array, "examples classes"]
+    logits: Logits
     statistics: Any = None  # what the inputs were normalised by
     penalty: Float[Array, ""] | float = 0.0  # added to the loss
 
+    def loss(self, examples: Examples, smoothing: float = 0.0, focus: float = 0.0) -> Loss:
+        """Gives the mean cross-entropy plus the penalty. `focus` makes it a focal loss."""
+        losses = optax.softmax_cross_entropy_with_integer_labels(self.logits, examples.labels)
+        if focus:
+            # The floor keeps a power below one differentiable where an answer is certain.
+            losses *= jnp.maximum(-jnp.expm1(-losses), 1e-9) ** focus
+        if smoothing:
+            losses += smoothing * (-jax.nn.log_softmax(self.logits).mean(-1) - losses)
+        loss = jnp.average(losses, weights=examples.weights) + self.penalty
+        return loss, (self.logits.argmax(-1) == examples.labels).mean()
 
-class Apply(Protocol):
-    def __call__(
-        self, params: Params, inputs: Any, statistics: Any, key: PRNGKeyArray | None, /
-    ) -> Output:
-        """Runs a network. Without `statistics` it measures them; without `key` it is not random."""
 
+class Stage(NamedTuple):
+    """A stretch of training with one loss and one optimiser."""
 
-class Method(Protocol):
+    name: str  # of its optimiser's state in a checkpoint
+    end: int  # its last step
+    loss: Callable[[Params, Any, PRNGKeyArray], Loss]
+    trained: tuple[str, ...] | None = None  # the top-level parameters that it changes, if not all
+    optimizer: optax.GradientTransformation | None = None  # if not Adam at `meta_lr`
+    batch: int = 0  # above 0, `loss` gets so many `Examples` of all classes, not an `Episode`
+    weighting: float | None = None  # of that batch, as in `Sampler.batch`
+    purpose: str = ""  # ends the message "Steps 1 to 9 ..."
+
     @property
-    def trained(self) -> tuple[str, ...] | None:
-        """The top-level parameters that `loss` trains, if not all."""
+    def trains_backbone(self) -> bool:
+        return self.trained is None or "backbone" in self.trained
 
-    def loss(self, params: Params, task: Any, key: PRNGKeyArray, /) -> tuple[Array, Array]:
-        """The loss and accuracy on one training episode, or on one batch."""
+
+class Method:
+    """A way to learn classes from a support set. What takes `params` is a pure function."""
+
+    title: str  # in the report
+    embeds = False  # whether `embed` gives features, so that a shape needs encoding only once
+    fixed_way = False  # whether a model takes only the `n_way` that it was trained with
+    has_inner_steps = False  # whether `adapt` reads `config.inner_steps`
+    protocol = "random"  # of its own test; with "classes" it needs `classify`
+    trained: tuple[str, ...] | None = None  # as in `Stage`
+
+    def __init__(self, backbone: Backbone, config: ConfigDict, augment: Transform) -> None:
+        self.backbone, self.config, self.augment = backbone, config, augment
+        self.way: int = config.n_way
+
+    @property
+    def backbone_steps(self) -> int:
+        """How many gradients of the backbone `adapt` takes, by which a sweep is timed."""
+        return 0
+
+    def init(self, key: PRNGKeyArray, classes: int) -> Params:
+        """Draws the parameters, for a run on so many training classes."""
+        return self.backbone.init(key)
+
+    def stages(self) -> list[Stage]:
+        """Lists how it is trained, in order."""
+        if self.config.pretrain.steps:
+            raise UserError(f"method {self.config.method} has no pretrain.steps. Set that to 0.")
+        return [Stage("meta", self.config.steps, self.loss, self.trained)]
+
+    def loss(self, params: Params, episode: Any, key: PRNGKeyArray, /) -> Loss:
+        """Scores one training episode."""
+        raise NotImplementedError
+
+    def calibrate(self, params: Params, draw: Draw) -> Params:
+        """Sets the parameters that are measured on training clouds, and not learned."""
+        return params
+
+    def embed(self, params: Params, clouds: Clouds) -> Any:
+        """Gives the inputs of `adapt` and `predict`. Each depends on one cloud alone."""
+        return clouds
 
     def adapt(self, params: Params, support: Examples, /) -> Any:
-        """What the method learns from a support set, as a tree of arrays."""
+        """Learns from a support set, and returns what it learned as a tree of arrays."""
+        raise NotImplementedError
 
-    def predict(self, params: Params, adapted: Any, queries: Any, /) -> Array:
-        """Logits for each query, which depend on no other query."""
+    def predict(self, params: Params, adapted: Any, queries: Any, /) -> Logits:
+        """Gives each query's logits, which depend on no other query."""
+        raise NotImplementedError
 
-    def network_state(self, params: Params, adapted: Any, /) -> tuple[Params, Any]:
-        """The parameters and statistics with which the network reads a query."""
+    def classify(self, params: Params, clouds: Clouds) -> Logits:
+        """Gives logits for the training classes, with no support set."""
+        raise NotImplementedError
 
-
-def assess(
-    output: Output, examples: Examples, smoothing: float = 0.0, focus: float = 0.0
-) -> tuple[Array, Array]:
-    """The mean cross-entropy plus the penalty, and the accuracy. `focus` makes the loss focal."""
-    labels = examples.labels
-    losses = optax.softmax_cross_entropy_with_integer_labels(output.logits, labels)
-    if focus:
-        # The floor keeps a power below one differentiable where an answer is certain.
-        losses *= jnp.maximum(-jnp.expm1(-losses), 1e-9) ** focus
-    if smoothing:
-        losses += smoothing * (-jax.nn.log_softmax(output.logits).mean(-1) - losses)
-    loss = jnp.average(losses, weights=examples.weights) + output.penalty
-    return loss, (output.logits.argmax(-1) == labels).mean()
+    def backbone_state(self, params: Params, adapted: Any) -> tuple[Params, Any]:
+        """Gives the parameters and statistics with which the backbone reads a query."""
+        return adapted

@@ -1,76 +1,109 @@
 """Model-agnostic meta-learning (Finn, Abbeel and Levine, 2017): the paper's Algorithm 1.
 
-Lines 5 to 8, for one task, are here. `training.meta_gradient` takes line 10's gradient.
+Lines 5 to 8, for one task, are `Maml`. Line 10, the outer update, is `training/step.py`.
 """
 
-import dataclasses
-import functools
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from flax import struct
+from jaxtyping import PRNGKeyArray
 
-from maml_pointnet.methods.interface import Apply, Episode, Examples, Params, assess
+from maml_pointnet.methods.interface import (
+    Episode,
+    Examples,
+    Logits,
+    Loss,
+    Method,
+    Output,
+)
+from maml_pointnet.models.backbone import Clouds, Params, apply_head
+from maml_pointnet.runtime.programs import repeat
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Maml:
-    """MAML for any parameter tree and apply function."""
+class Maml(struct.PyTreeNode):
+    """MAML for any tree of parameters and any `apply(params, inputs, statistics, key)`."""
 
-    apply: Apply
-    inner_lr: float = 0.4
-    inner_steps: int = 1
-    second_order: bool = True
-    adapted: Any = True  # which parameters the inner update changes: booleans, as a prefix tree
-    trained: ClassVar = None
+    apply: Callable[..., Output] = struct.field(pytree_node=False)
+    inner_lr: Any = 0.4  # or a tree with a rate for each part, and None for a part that stays
+    inner_steps: int = struct.field(pytree_node=False, default=1)
+    second_order: bool = struct.field(pytree_node=False, default=True)
 
-    def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> tuple[Array, Array]:
-        """The query loss after adapting to the support set, and the query accuracy."""
+    def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> Loss:
+        """Adapts to the support set, and scores the queries."""
         support_key, query_key = jax.random.split(key)
         fast, statistics = self.inner_update(params, episode.support, support_key)
         output = self.apply(fast, episode.query.inputs, statistics, query_key)
-        return assess(output, episode.query)
+        return output.loss(episode.query)
 
-    def adapt(self, params: Params, support: Examples) -> tuple[Params, Any]:
-        return self.inner_update(params, support)
-
-    def predict(self, params: Params, adapted: tuple[Params, Any], queries: Any) -> Array:
-        fast, statistics = adapted
-        return self.apply(fast, queries, statistics, None).logits
-
-    def network_state(self, params: Params, adapted: tuple[Params, Any]) -> tuple[Params, Any]:
-        return adapted
-
-    @functools.partial(jax.jit, static_argnums=0)
+    @jax.jit
     def inner_update(
         self, params: Params, support: Examples, key: PRNGKeyArray | None = None
     ) -> tuple[Params, Any]:
-        """The adapted parameters, and the support set's statistics from its last pass."""
+        """Descends the support loss. Returns the parameters, and the last pass's statistics."""
 
-        def step(params: Params, index: Array | int) -> tuple[Params, Any]:
-            def support_loss(params: Params) -> tuple[Array, Any]:
-                step_key = None if key is None else jax.random.fold_in(key, index)
-                output = self.apply(params, support.inputs, None, step_key)
-                return assess(output, support)[0], output.statistics
+        def support_loss(params: Params, index: Any) -> tuple[jax.Array, Any]:
+            step_key = None if key is None else jax.random.fold_in(key, index)
+            output = self.apply(params, support.inputs, None, step_key)
+            return output.loss(support)[0], output.statistics
 
-            grads, statistics = jax.grad(support_loss, has_aux=True)(params)
+        def step(params: Params, index: Any) -> tuple[Params, Any]:
+            grads, statistics = jax.grad(support_loss, has_aux=True)(params, index)
             if not self.second_order:
-                grads = lax.stop_gradient(grads)
-            return jax.tree.map(self._descend, self.adapted, params, grads), statistics
+                grads = jax.lax.stop_gradient(grads)
+            return _descend(params, self.inner_lr, grads), statistics
 
-        if self.inner_steps == 0:
-            return params, self.apply(params, support.inputs, None, key).statistics
-        if self.inner_steps > 1:
-            # The meta-gradient recomputes these steps, bar what the network names "keep", so that
-            # it holds one step's activations at a time.
-            keep = jax.checkpoint_policies.save_only_these_names("keep")
-            early_step = jax.checkpoint(step, policy=keep, prevent_cse=False)
-            params, _ = lax.scan(early_step, params, jnp.arange(1, self.inner_steps))
-        return step(params, 0)
+        if not self.inner_steps:
+            return params, support_loss(params, 0)[1]
+        return repeat(step, params, self.inner_steps)
 
-    def _descend(self, adapted: bool, params: Params, grads: Params) -> Params:
-        if not adapted:
-            return params
-        return jax.tree.map(lambda value, grad: value - self.inner_lr * grad, params, grads)
+
+def _descend(params: Params, rates: Any, grads: Params) -> Params:
+    """Gives `params - rates * grads`."""
+
+    def part(rate: Any, params: Params, grads: Params) -> Params:
+        return params if rate is None else jax.tree.map(lambda p, g: p - rate * g, params, grads)
+
+    return jax.tree.map(part, rates, params, grads, is_leaf=lambda rate: rate is None)
+
+
+class MamlMethod(Method):
+    """The paper's method: `Maml` on a backbone and a last layer of `n_way` outputs."""
+
+    title = "MAML"
+    fixed_way = has_inner_steps = True
+
+    @property
+    def backbone_steps(self) -> int:
+        return self.config.inner_steps
+
+    def init(self, key: PRNGKeyArray, classes: int) -> Params:
+        return self.backbone.init(key) | {"logits": self.backbone.zero_head(self.way)}
+
+    def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> Loss:
+        return self._maml(params).loss(params, episode, key)
+
+    def adapt(self, params: Params, support: Examples) -> tuple[Params, Any]:
+        return self._maml(params).inner_update(params, support)
+
+    def predict(self, params: Params, adapted: tuple[Params, Any], queries: Clouds) -> Logits:
+        fast, statistics = adapted
+        return self.apply(fast, queries, statistics, None).logits
+
+    def apply(self, params: Params, *arguments: Any) -> Output:
+        """Runs the backbone, with its arguments, and then the last layer."""
+        features, statistics, penalty = self.backbone(params, *arguments)
+        return Output(apply_head(params["logits"], features), statistics, penalty)
+
+    def inner_rates(self, params: Params) -> Params:
+        """Gives `Maml.inner_lr`, by the name of each top-level part."""
+        tnet_rate = self.config.inner_lr if self.config.adapt_tnets else None
+        return {name: tnet_rate if "_tnet" in name else self.config.inner_lr for name in params}
+
+    def _maml(self, params: Params) -> Maml:
+        config = self.config
+        return Maml(self.apply, self.inner_rates(params), config.inner_steps, config.second_order)
+
+
+METHOD = MamlMethod

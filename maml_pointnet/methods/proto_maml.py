@@ -1,23 +1,27 @@
 """MAML from a head that starts at the class means (Proto-MAML; Triantafillou et al., 2020).
 
 The head is made from the support set, so one model serves any number of classes and examples. The
-inner steps adapt it, on features that pre-training has fixed. With no inner step, it is ProtoNet's.
+inner steps adapt it, on ProtoNet's whitened features, which pre-training has fixed.
 """
 
-import dataclasses
-import functools
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from maml_pointnet.methods.cosine import unit
-from maml_pointnet.methods.embedding import Embedding, Features
-from maml_pointnet.methods.interface import Episode, Examples, Output, Params, assess
+from maml_pointnet.methods.embedding import Features, unit
+from maml_pointnet.methods.interface import (
+    Episode,
+    Examples,
+    Logits,
+    Loss,
+    Output,
+    Stage,
+)
 from maml_pointnet.methods.maml import Maml
-from maml_pointnet.methods.prototypes import Linear, Prototypes
-from maml_pointnet.methods.whitening import Whitening
+from maml_pointnet.methods.protonet import Linear, ProtoNet, Prototypes
+from maml_pointnet.models.backbone import Params
 
 # A factor on the inner rate, and the logits' scale in each loop. The head holds their logarithms.
 _HEAD = {"rate": 1.0, "support_scale": 4.0, "query_scale": 10.0}
@@ -30,35 +34,45 @@ class Adapted(NamedTuple):
     lead: Float[Array, "way way"]  # how much of the first class's lead over the second counts
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class ProtoMaml(Embedding):
-    inner_lr: float
-    inner_steps: int
-    second_order: bool = True
-    whitening_rank: int = 0
-    trained: ClassVar = ("head",)
+class ProtoMaml(ProtoNet):
+    title = "Proto-MAML"
+    has_inner_steps = True
 
-    def initial_params(self, width: int, classes: int, key: PRNGKeyArray) -> Params:
-        directions = jax.random.normal(key, (classes, width), jnp.float32)
-        return {
-            "head": {name: jnp.log(jnp.float32(value)) for name, value in _HEAD.items()},
-            "classes": 0.05 * directions,  # for pre-training
-            "whitening": Whitening.identity(width, self.whitening_rank),
-        }
+    def init(self, key: PRNGKeyArray, classes: int) -> Params:
+        shape = classes, self.backbone.width
+        directions = jax.random.normal(jax.random.fold_in(key, 1), shape, jnp.float32)
+        head = {name: jnp.log(jnp.float32(value)) for name, value in _HEAD.items()}
+        return super().init(key, classes) | {"head": head, "classes": 0.05 * directions}
 
-    def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> tuple[Array, Array]:
+    def stages(self) -> list[Stage]:
+        settings = self.config.pretrain
+        trained, optimizer = ("backbone", "classes"), self.optimizer(settings.steps)
+        first = Stage("pretrain", settings.steps, self.loss, trained, optimizer)
+        if settings.loss == "classes":
+            first = first._replace(loss=self.class_loss, batch=settings.batch)
+        purpose = f"train only the head, as pretrain.steps is {settings.steps}"
+        second = Stage("meta", self.config.steps, self.head_loss, ("head",), purpose=purpose)
+        return [first._replace(purpose="train the backbone"), second]
+
+    def class_loss(self, params: Params, batch: Examples, key: PRNGKeyArray) -> Loss:
+        """Scores telling all the training classes apart, by a learned direction for each."""
+        settings, (backbone_key, dropout_key) = self.config.pretrain, jax.random.split(key)
+        features, _, penalty = self.backbone(params["backbone"], batch.inputs, None, backbone_key)
+        features *= jax.random.bernoulli(dropout_key, 1 - settings.dropout, features.shape)
+        logits = settings.scale * unit(features) @ unit(params["classes"]).T
+        return Output(logits, penalty=penalty).loss(batch, smoothing=0.1)
+
+    def head_loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> Loss:
+        """Adapts the head to the support set, and scores the queries."""
         support, query = (part._replace(inputs=self.embed(params, part.inputs)) for part in episode)
         logits = self.predict(params, self.adapt(params, support), query.inputs)
-        return assess(Output(logits), query)
-
-    def embed(self, params: Params, inputs: Any) -> Features:
-        return unit(params["whitening"](self.features(params, inputs)))
+        return Output(logits).loss(query)
 
     def adapt(self, params: Params, support: Examples) -> Adapted:
-        """The head for this support set, in which each class weighs the same."""
+        """Makes the head for this support set, in which each class weighs the same."""
         classes = Prototypes.of(support, self.way)
         start = classes.nearest()
-        if not self.inner_steps:
+        if not self.config.inner_steps:
             return Adapted(start, jnp.ones((self.way, self.way), start.offsets.dtype))
 
         # What all the examples share tells no class from another, and where classes are alike it
@@ -77,32 +91,31 @@ class ProtoMaml(Embedding):
         inputs = start(support.inputs), gain * centred, jnp.full((len(centred), 1), gain * constant)
         zeros = jax.tree.map(jnp.zeros_like, start)
         head = {"scale": params["head"]["support_scale"], "change": zeros}
-        head, _ = self._maml.inner_update(head, Examples(inputs, support.labels, weights))
+        rates = {"scale": None, "change": 1.0}
+        maml = Maml(_apply_head, rates, self.config.inner_steps, self.config.second_order)
+        head, _ = maml.inner_update(head, Examples(inputs, support.labels, weights))
         change = gain * head["change"].weights
         offsets = gain * constant * head["change"].offsets - change @ centre
         scores = Linear(start.weights + change, start.offsets + offsets)
         return Adapted(scores, 1 - 0.9 * overlap**8)
 
-    def predict(self, params: Params, adapted: Adapted, queries: Features) -> Array:
-        """Logits, near even between classes that the support set does not tell apart."""
+    def predict(self, params: Params, adapted: Adapted, queries: Features) -> Logits:
+        """Gives logits, near even between classes that the support set does not tell apart."""
         scores = adapted.scores(queries)
-        behind = (scores - scores.max(1, keepdims=True)) * adapted.lead[scores.argmax(1)]
+        # Not `max`, whose derivative is 0/0 where the compiler rounds two copies of a score apart.
+        best = scores.argmax(1)
+        behind = (scores - jnp.take_along_axis(scores, best[:, None], 1)) * adapted.lead[best]
         return jnp.exp(params["head"]["query_scale"]) * behind
 
     def _stable_rate(self, head: Params, variance: Array) -> Array:
-        """The learned rate, kept below a limit under which no step raises the support loss.
+        """Keeps the learned rate below a limit under which no step raises the support loss.
 
         Softmax regression's curvature is at most `steepness / 2` (Böhning, 1992), so rates up to
         `4 / steepness` descend. At even odds it is `steepness / way`, which a step should not pass.
         """
         steepness = jnp.exp(2 * head["support_scale"]) * variance
         limit = min(self.way, 4) / steepness
-        return limit * jnp.tanh(self.inner_lr * jnp.exp(head["rate"]) / limit)
-
-    @functools.cached_property
-    def _maml(self) -> Maml:
-        adapted = {"scale": False, "change": True}
-        return Maml(_apply_head, 1.0, self.inner_steps, self.second_order, adapted)
+        return limit * jnp.tanh(self.config.inner_lr * jnp.exp(head["rate"]) / limit)
 
 
 def _apply_head(head: Params, inputs: tuple[Array, Array, Array], *_: Any) -> Output:
@@ -112,7 +125,10 @@ def _apply_head(head: Params, inputs: tuple[Array, Array, Array], *_: Any) -> Ou
 
 
 def _largest_variance(centred: Features, weights: Array) -> Array:
-    """A bound on the variance along any direction: the Frobenius norm of the covariance."""
+    """Bounds the variance along any direction, by the Frobenius norm of the covariance."""
     rows = jnp.sqrt(weights)[:, None] * centred
     gram = rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
     return jnp.sqrt(jnp.square(gram).sum() + 1e-12)
+
+
+METHOD = ProtoMaml

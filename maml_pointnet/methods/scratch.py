@@ -1,8 +1,6 @@
 """The paper's supervised baseline: a network trained from scratch on the support set alone."""
 
-import dataclasses
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,50 +8,62 @@ import optax
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from maml_pointnet.methods.interface import Apply, Examples, Output, Params, assess
+from data_prep.errors import UserError
+from maml_pointnet.methods.interface import (
+    Examples,
+    Logits,
+    Method,
+    Output,
+    Stage,
+)
+from maml_pointnet.models.backbone import Clouds, Params
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Scratch:
+class Scratch(Method):
     """Its parameters are the backbone's random start. Nothing is learned before `adapt`."""
 
-    backbone: Apply  # whose outputs are features
-    way: int
-    steps: int
-    lr: float
-    augment: Callable[[Any, PRNGKeyArray], Any]
-    trained: ClassVar = None
+    title = "from scratch"
 
-    def loss(self, *_: Any) -> tuple[Array, Array]:
-        raise TypeError("a network trained from scratch has no meta-training")
+    @property
+    def backbone_steps(self) -> int:
+        return self.config.scratch.steps
+
+    def stages(self) -> list[Stage]:
+        if self.config.steps or self.config.pretrain.steps:
+            raise UserError("method scratch learns only from each support set. Set steps to 0.")
+        return []
 
     def adapt(self, params: Params, support: Examples) -> tuple[Params, Any]:
-        """Adam on fresh augmentations of the support set, at a rate that decays to zero."""
-        optimizer = optax.adam(optax.cosine_decay_schedule(self.lr, self.steps))
+        """Runs Adam on fresh augmentations of the support set, at a rate that decays to zero."""
+        settings = self.config.scratch
+        optimizer = optax.adam(optax.cosine_decay_schedule(settings.lr, settings.steps))
 
         def support_loss(learned: Params, key: PRNGKeyArray) -> Array:
             augment_key, key = jax.random.split(key)
             output = self._apply(learned, self.augment(support.inputs, augment_key), None, key)
-            return assess(output, support)[0]
+            return output.loss(support)[0]
 
         def step(state: tuple, key: PRNGKeyArray) -> tuple[tuple, None]:
             learned, moments = state
             updates, moments = optimizer.update(jax.grad(support_loss)(learned, key), moments)
             return (optax.apply_updates(learned, updates), moments), None
 
-        features = jax.eval_shape(self.backbone, params, support.inputs, None, None).logits
-        start = {"backbone": params, "head": jnp.zeros((features.shape[1], self.way), jnp.float32)}
-        keys = jax.random.split(jax.random.key(0), self.steps)
+        head = jnp.zeros((self.backbone.width, self.way), jnp.float32)
+        start = {"backbone": params, "head": head}
+        keys = jax.random.split(jax.random.key(0), settings.steps)
         (learned, _), _ = lax.scan(step, (start, optimizer.init(start)), keys)
         return learned, self._apply(learned, support.inputs, None, None).statistics
 
-    def predict(self, params: Params, adapted: tuple[Params, Any], queries: Any) -> Array:
+    def predict(self, params: Params, adapted: tuple[Params, Any], queries: Clouds) -> Logits:
         learned, statistics = adapted
         return self._apply(learned, queries, statistics, None).logits
 
-    def network_state(self, params: Params, adapted: tuple[Params, Any]) -> tuple[Params, Any]:
+    def backbone_state(self, params: Params, adapted: tuple[Params, Any]) -> tuple[Params, Any]:
         return adapted[0]["backbone"], adapted[1]
 
     def _apply(self, learned: Params, *arguments: Any) -> Output:
-        output = self.backbone(learned["backbone"], *arguments)
-        return output._replace(logits=output.logits @ learned["head"])
+        features, statistics, penalty = self.backbone(learned["backbone"], *arguments)
+        return Output(features @ learned["head"], statistics, penalty)
+
+
+METHOD = Scratch

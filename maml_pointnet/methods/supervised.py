@@ -1,43 +1,39 @@
 """An ordinary classifier of the training classes, with a focal loss (Lin et al., 2017)."""
 
-import dataclasses
-from typing import Any, ClassVar
-
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from maml_pointnet.methods.embedding import Embedding, Features
-from maml_pointnet.methods.interface import Examples, Output, Params, assess
-from maml_pointnet.methods.prototypes import Linear, Prototypes
+from maml_pointnet.methods.interface import Examples, Logits, Loss, Output, Stage
+from maml_pointnet.methods.protonet import Linear, Prototypes
+from maml_pointnet.models.backbone import Clouds, Params, apply_head
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class Supervised(Embedding):
-    """It trains on batches. Given a support set of other classes, it compares with their means."""
+    """Trains on batches. Given a support set of other classes, it compares with their means."""
 
-    focus: float = 0.0
-    smoothing: float = 0.0
-    trained: ClassVar = ("backbone", "head")
+    title = "supervised"
+    protocol = "classes"
 
-    def initial_params(self, width: int, classes: int, key: PRNGKeyArray) -> Params:
-        shapes = {"kernel": (width, classes), "bias": (classes,)}
-        return {"head": {name: jnp.zeros(shape, jnp.float32) for name, shape in shapes.items()}}
+    def init(self, key: PRNGKeyArray, classes: int) -> Params:
+        return super().init(key, classes) | {"head": self.backbone.zero_head(classes)}
 
-    def loss(self, params: Params, batch: Examples, key: PRNGKeyArray) -> tuple[Array, Array]:
+    def stages(self) -> list[Stage]:
+        (stage,), settings = super().stages(), self.config.supervised
+        return [stage._replace(batch=settings.batch, weighting=settings.class_weights)]
+
+    def loss(self, params: Params, batch: Examples, key: PRNGKeyArray) -> Loss:
         features, _, penalty = self.backbone(params["backbone"], batch.inputs, None, key)
-        output = Output(_logits(params["head"], features), penalty=penalty)
-        return assess(output, batch, self.smoothing, self.focus)
+        output = Output(apply_head(params["head"], features), penalty=penalty)
+        return output.loss(batch, self.config.supervised.smoothing, self.config.supervised.focus)
 
-    def classify(self, params: Params, inputs: Any) -> Float[Array, "examples classes"]:
-        """Logits for the training classes."""
-        return _logits(params["head"], self.features(params, inputs))
+    def classify(self, params: Params, clouds: Clouds) -> Logits:
+        return apply_head(params["head"], self.features(params, clouds))
 
     def adapt(self, params: Params, support: Examples) -> Linear:
         return Prototypes.of(support, self.way).nearest()
 
-    def predict(self, params: Params, adapted: Linear, queries: Features) -> Array:
+    def predict(self, params: Params, adapted: Linear, queries: Features) -> Logits:
         return 10 * adapted(queries)
 
 
-def _logits(head: Params, features: Features) -> Array:
-    return features @ head["kernel"] + head["bias"]
+METHOD = Supervised

@@ -1,1 +1,27 @@
-"""Networks over point clouds. They know nothing of meta-learning."""
+"""The backbones, by the name that `config.backbone` gives. They know nothing of meta-learning."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+from ml_collections import ConfigDict
+
+from data_prep.errors import UserError
+from maml_pointnet.models.backbone import Backbone
+from maml_pointnet.models.pointnet import PointNet, ShallowPointNet
+
+
+def _described(module: nn.Module, config: ConfigDict) -> Backbone:
+    return Backbone(module, config.min_max, config.local.radii, config.local.training_points)
+
+
+BACKBONES: dict[str, Callable[[ConfigDict], Backbone]] = {
+    "pointnet": lambda c: Backbone(PointNet(**c.model), c.min_max),
+    "hybrid": lambda c: _described(PointNet(**c.model), c),
+    "local": lambda c: _described(ShallowPointNet(c.local.hidden, c.local.features), c),
+}
+
+
+def build(config: ConfigDict) -> Backbone:
+    if config.backbone not in BACKBONES:
+        raise UserError(f"backbone is {config.backbone!r}. Choose {' or '.join(BACKBONES)}.")
+    return BACKBONES[config.backbone](config)

@@ -1,20 +1,21 @@
 """PointNet's classification network (Qi, Su, Mo and Guibas, 2017).
 
-points -> T-net 3×3 -> 64 -> 64 -> T-net 64×64 -> 64 -> 128 -> 1024 -> max -> 512 -> 256 -> classes
+points -> T-net 3×3 -> 64 -> 64 -> T-net 64×64 -> 64 -> 128 -> 1024 -> max -> 512 -> 256
+
+A method adds its own last layer.
 """
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from maml_pointnet.models.layers import CloudLayer, PointLayer, PooledLayer, class_layer
-from maml_pointnet.models.points import Points
+from maml_pointnet.models import layers
+from maml_pointnet.models.layers import CloudLayer, PointLayer, Points, PooledLayer
 
 
 class PointNet(nn.Module):
-    """Maps clouds to their logits, or with no `classes` their features, and the penalty."""
+    """Maps clouds to their features, and gives the feature transform's penalty."""
 
-    classes: int
     stem: tuple[int, ...] = (64, 64)
     trunk: tuple[int, ...] = (64, 128, 1024)
     head: tuple[int, ...] = (512, 256)
@@ -26,7 +27,7 @@ class PointNet(nn.Module):
     @nn.compact
     def __call__(
         self, points: Float[Array, "clouds points width"], mask: Bool[Array, "clouds points"]
-    ) -> tuple[Float[Array, "clouds outputs"], Float[Array, ""]]:
+    ) -> tuple[Float[Array, "clouds features"], Float[Array, ""]]:
         penalty = jnp.zeros((), points.dtype)
         x = Points.of(jnp.where(mask[..., None], points, 0), mask)
         if self.tnets and x.width == 3:  # described points are already turned to their own heading
@@ -38,8 +39,7 @@ class PointNet(nn.Module):
             x = x.transformed(transform)
             if self.orthogonality:
                 penalty = self.orthogonality * orthogonality_penalty(transform)
-        features = Encoder(self.trunk, self.head, self.dropout, name="encoder")(x)
-        return class_layer(self.classes, features), penalty
+        return Encoder(self.trunk, self.head, self.dropout, name="encoder")(x), penalty
 
 
 class Encoder(nn.Module):
@@ -79,3 +79,24 @@ def orthogonality_penalty(transform: Float[Array, "clouds width width"]) -> Floa
     """The mean of `|I - A A'|²`. Unsquared, the norm would have no gradient at the identity."""
     error = jnp.eye(transform.shape[-1]) - transform @ transform.mT
     return jnp.square(error).sum((1, 2)).mean()
+
+
+class ShallowPointNet(nn.Module):
+    """A shallow, wide PointNet: described points -> 128 -> 1536 -> max -> standardise.
+
+    Deeper networks fit the training classes as well, and carry over less to new ones.
+    """
+
+    hidden: int
+    features: int
+
+    @nn.compact
+    def __call__(
+        self, points: Float[Array, "clouds points width"], mask: Bool[Array, "clouds points"]
+    ) -> tuple[Float[Array, "clouds features"], float]:
+        x = nn.relu(nn.Dense(self.hidden, kernel_init=nn.initializers.he_normal())(points))
+        init = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
+        x = layers.pooled(self, x, mask, self.param("pooled", init, (self.features, self.hidden)))
+        moments = self.variable("statistics", "moments", lambda: layers.cloud_moments(x))
+        mean, variance = moments.value
+        return (x - mean) / jnp.sqrt(variance + layers.EPSILON), 0.0

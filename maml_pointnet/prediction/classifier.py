@@ -1,9 +1,7 @@
 """The few-shot classifier, in scikit-learn's manner."""
 
-import functools
-import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,17 +13,17 @@ from data_prep import clouds as reader
 from data_prep.errors import UserError
 from data_prep.files import File
 from data_prep.sampling import Sampling
-from maml_pointnet import model as models
-from maml_pointnet.evaluation.metrics import probabilities
-from maml_pointnet.prediction.engine import Encoded, Engine, concatenate, select
-from maml_pointnet.prediction.familiarity import Familiarity, distinct_examples
-from maml_pointnet.training import checkpoints
+from data_prep.store import ROWS
+from maml_pointnet.evaluation.predictor import predictor_of, probabilities
+from maml_pointnet.models.backbone import Clouds
+from maml_pointnet.prediction.support import SupportSet
+from maml_pointnet.runs import files
+from maml_pointnet.runs import model as models
+from maml_pointnet.runtime import devices
 
 PathLike = str | os.PathLike[str]
 Cloud = ArrayLike | PathLike | File
 
-# Each costs a whole adaptation, so a limit keeps the time linear in the examples.
-MOST_LEFT_OUT = 100
 _READING = ("up", "support_up", "columns")
 
 
@@ -64,103 +62,108 @@ class FewShotClassifier:
         self.support_up = support_up
         self.columns = columns
 
-    def fit(self, clouds: Iterable[Cloud], labels: ArrayLike) -> Self:
+    def fit(self, clouds: Iterable[Cloud], labels: Iterable[Any]) -> Self:
         """Adapts the model to two or more classes, with any number of examples of each."""
         clouds = list(_many(clouds))
-        classes, indices = np.unique(_labels_for(len(clouds), labels), return_inverse=True)
+        classes, indices = _classes(_labels_for(len(clouds), labels))
         if len(classes) < 2:
             raise UserError(f"the examples need at least two classes, and have {len(classes)}.")
-        engine = Engine(models.load(self.model))
-        engine.task(len(classes))  # refuses a wrong number of classes before any reading
-        encoded = list(self._encode(engine, clouds, are_examples=True))
-        if faults := [str(item) for item in encoded if isinstance(item, UserError)]:
+        model = models.load(self.model)
+        model.for_task({"n_way": len(classes)})  # refuses a wrong number before any reading
+        self.sampling()  # and likewise a wrong `up`
+        examples = list(_embedded(model, clouds, self.sampling(of_examples=True)))
+        if faults := [str(item) for item in examples if isinstance(item, UserError)]:
             raise UserError("\n  ".join(["mend or remove these examples:", *faults]))
-        return self._adapt(engine, concatenate(encoded), indices.astype(np.int32), classes)
+        inputs = jax.tree.map(lambda *leaves: np.concatenate(leaves), *examples)
+        return self._adopt(SupportSet(model, inputs, indices), classes)
 
     def predict(self, clouds: Iterable[Cloud]) -> np.ndarray:
-        return self._collect(clouds, "label").astype(self.classes_.dtype)
+        best = self.predict_proba(clouds).argmax(1)
+        return self.classes_[best]
 
     def predict_proba(self, clouds: Iterable[Cloud]) -> np.ndarray:
-        """A row for each cloud, and a column for each of `classes_`."""
+        """Gives a row for each cloud, with a column for each of `classes_`."""
         return self._collect(clouds, "probabilities").reshape(-1, len(self.classes_))
 
-    def score(self, clouds: Iterable[Cloud], labels: ArrayLike) -> float:
-        """The accuracy."""
+    def score(
+        self, clouds: Iterable[Cloud], labels: Iterable[Any], sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Gives the accuracy."""
         found = self.predict(clouds)
-        return float(np.mean(found == _labels_for(len(found), labels)))
+        pairs = zip(found, _labels_for(len(found), labels), strict=True)
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        return float(np.average([_key(a) == _key(b) for a, b in pairs], weights=weights))
 
     def familiarity(self, clouds: Iterable[Cloud]) -> np.ndarray:
-        """The share of the examples that fit the classes worse. 0 suggests none of the classes."""
+        """Gives the share of the examples that fit the classes worse. 0 suggests a stranger."""
         return self._collect(clouds, "familiarity")
 
     def embed(self, clouds: Iterable[Cloud]) -> np.ndarray:
-        """A unit vector for each cloud. Only a network that adapts needs `fit` first."""
-        if not hasattr(self, "classes_") and (engine := Engine(models.load(self.model))).embeds:
-            return np.array([_or_raise(item)[0] for item in self._encode(engine, _many(clouds))])
+        """Gives a unit vector for each cloud. Only a network that adapts needs `fit` first."""
+        if model := self._without_examples():
+            return np.array([_or_raise(x)[0] for x in _embedded(model, clouds, self.sampling())])
         return self._collect(clouds, "features")
 
     def critical_points(self, clouds: Iterable[Cloud]) -> list[CriticalPoints]:
-        """The points that decide each answer. As for `embed`, few models need `fit` first."""
-        if not hasattr(self, "classes_") and (engine := Engine(models.load(self.model))).embeds:
-            task, adapted = engine.task(2), None
-        else:
-            self._check_fitted()
-            engine, task, adapted = self._engine, self._task, self._adapted
+        """Finds the points that decide each answer. As for `embed`, few models need `fit` first."""
+        model, adapted = self._without_examples(), None
+        if not model:
+            model, adapted = self._support.model, self._support.adapted
         found = []
-        for cloud in map(
-            engine.padded, map(_or_raise, read_clouds(_many(clouds), self.sampling()))
-        ):
-            points = np.asarray(cloud.points[cloud.mask])
-            winners = task.winners(engine.params, adapted, cloud)
+        for cloud in map(_or_raise, read_clouds(model, clouds, self.sampling())):
+            points = cloud.points[cloud.mask]
+            winners = predictor_of(model.method).winners(model.params, adapted, cloud)[0]
             found.append(CriticalPoints(points, np.bincount(winners, minlength=len(points))))
         return found
 
     def answers(self, clouds: Iterable[Cloud]) -> Iterator[Answer | UserError]:
-        """Each cloud's answer or fault, as it comes and in constant memory."""
-        self._check_fitted()
-        results = (
-            item if isinstance(item, UserError) else self._ask(item)
-            for item in self._encode(self._engine, _many(clouds))
-        )
-        # Looking one ahead reads the next file while the device works on this one.
-        for result, _ in itertools.pairwise(itertools.chain(results, [None])):
-            yield result if isinstance(result, UserError) else self._answer(*jax.device_get(result))
+        """Yields each cloud's answer or fault, as it comes and in constant memory."""
+        support = self._support
+        queries = _embedded(support.model, clouds, self.sampling())
+        results = (item if isinstance(item, UserError) else support.ask(item) for item in queries)
+        for result in devices.one_ahead(results):  # reads the next file while the device works
+            if isinstance(result, UserError):
+                yield result
+                continue
+            (logits,), (features,) = jax.device_get(result)
+            chances = probabilities(logits, support.model.temperature)
+            label = self.classes_[chances.argmax()]
+            yield Answer(label, chances, support.familiarity(features), features)
 
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
-        """The positions of examples, and the label that each gets from all the others.
+        """Gives the positions of examples, and the label that each gets from all the others.
 
-        It passes over copies and a class's only example, and takes at most `MOST_LEFT_OUT`,
-        shared evenly among the classes.
+        It passes over copies and a class's only example, and takes at most 100, shared evenly
+        among the classes.
         """
-        self._check_fitted()
-        inputs, labels = select(self._inputs, self.distinct_), self._labels[self.distinct_]
-        positions = np.flatnonzero(np.bincount(labels)[labels] > 1)
-        positions = positions[_in_turns(labels[positions], MOST_LEFT_OUT)]
-        left_out = functools.partial(self._task.left_out, self._engine.params, inputs, labels)
-        found = [left_out(np.int32(position)) for position in positions]
-        return self.distinct_[positions], self.classes_[np.array(found, int)]
+        positions, found = self._support.leave_one_out()
+        return positions, self.classes_[found]
 
     def sampling(self, of_examples: bool = False) -> Sampling:
-        """How the queries, or the examples, are read."""
+        """Says how the queries, or the examples, are read."""
         return Sampling((of_examples and self.support_up) or self.up, columns=self.columns)
 
     def save(self, path: PathLike) -> None:
         """Writes one file, with the model and what it read of the examples."""
-        self._check_fitted()
-        examples = {name: getattr(self, name) for name in _READING}
-        examples["labels"] = self.classes_[self._labels].tolist()
-        self._engine.model.save(Path(path), self._inputs, classifier=examples)
+        support = self._support
+        labels = [*map(_key, self.classes_[support.labels])]
+        if self.classes_.dtype.kind in "mM" or {*map(type, labels)} - {str, int, float, bool}:
+            raise UserError("a file holds labels that are text or numbers. Use those, or pickle.")
+        notes = {name: getattr(self, name) for name in _READING} | {"labels": labels}
+        support.model.save(Path(path), notes, support.inputs)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        engine, file = Engine(models.load(path)), Path(path).expanduser()
-        examples = file.is_file() and checkpoints.notes(file).get("classifier")
-        if not examples:
+        model = models.load(path)
+        if not (notes := model.classifier):
             raise UserError(f"{path} has no examples. Pass it as FewShotClassifier(model=...).")
-        classes, labels = np.unique(examples["labels"], return_inverse=True)
-        tree, _ = checkpoints.load(file, {"extra": engine.template(len(labels))})
-        reading = {name: examples.get(name) for name in _READING}
-        return cls(path, **reading)._adapt(engine, tree["extra"], labels, classes)
+        classes, labels = _classes(_labels_for(len(notes["labels"]), notes["labels"]))
+        clouds = _padded(model, np.zeros((1, 3)))
+        one = jax.eval_shape(predictor_of(model.method).embed, model.params, clouds)
+        like = jax.tree.map(lambda x: x.update(shape=(len(labels), *x.shape[1:])), one)
+        tree, _ = files.read_arrays(Path(path).expanduser(), {"extra": like})
+        classifier = cls(path, **{name: notes[name] for name in _READING})
+        return classifier._adopt(SupportSet(model, tree["extra"], labels), classes)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("model", *_READING)}
@@ -172,92 +175,69 @@ class FewShotClassifier:
         vars(self).update(params)
         return self
 
-    def __getstate__(self) -> tuple[dict[str, Any], tuple]:
-        """Compiled functions cannot be pickled, so a copy adapts again."""
-        if not hasattr(self, "classes_"):
-            return self.get_params(), ()
-        return self.get_params(), (self._engine.model, self._inputs, self._labels, self.classes_)
-
-    def __setstate__(self, state: tuple[dict[str, Any], tuple]) -> None:
-        params, fitted = state
-        vars(self).update(dict.fromkeys(_READING) | params)
-        if fitted:
-            self._adapt(Engine(fitted[0]), *fitted[1:])
-
     def __repr__(self) -> str:
         given = (f"{n}={value!r}" for n, value in self.get_params().items() if value is not None)
         return f"FewShotClassifier({', '.join(given)})"
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, Tags, TargetTags  # only scikit-learn calls this
+        from sklearn import utils  # only scikit-learn calls this
 
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+        tags = utils.Tags("classifier", utils.TargetTags(required=True))
+        tags.classifier_tags = utils.ClassifierTags()
+        tags.input_tags = utils.InputTags(two_d_array=False, three_d_array=True, string=True)
+        return tags
 
-    def _adapt(
-        self, engine: Engine, inputs: Encoded, labels: np.ndarray, classes: np.ndarray
-    ) -> Self:
-        self._engine, self._task = engine, engine.task(len(classes))
-        self._inputs, self._labels = inputs, labels
-        if engine.embeds:
-            features = np.asarray(inputs)
-        else:
-            self._adapt_to(np.arange(len(labels)))
-            features = np.array([self._ask(select(inputs, [i]))[1] for i in range(len(labels))])
-        self.distinct_ = np.array(distinct_examples(features, labels))
-        if engine.embeds:
-            self._adapt_to(self.distinct_)  # copies would make a class seem better known than it is
-        self._familiarity = Familiarity(features[self.distinct_], labels[self.distinct_])
-        self.classes_, self.model_name_ = classes, engine.model.name
+    @property
+    def _support(self) -> SupportSet:
+        if hasattr(self, "classes_"):
+            return self._fitted
+        try:
+            from sklearn.exceptions import NotFittedError
+        except ImportError:
+            NotFittedError = AttributeError  # like scikit-learn's, but for the name
+        error = type("NotFittedError", (UserError, NotFittedError), {})
+        raise error("this classifier is not fitted yet. Call fit first, or use load.")
+
+    def _adopt(self, support: SupportSet, classes: np.ndarray) -> Self:
+        self._fitted, self.classes_ = support, classes
+        self.distinct_, self.model_name_ = support.distinct, support.model.name
         return self
 
-    def _adapt_to(self, rows: np.ndarray) -> None:
-        params = self._engine.params
-        self._adapted = self._task.adapt(params, select(self._inputs, rows), self._labels[rows])
-        self._ask = functools.partial(self._task.answer, params, self._adapted)
-
-    def _encode(
-        self, engine: Engine, clouds: Iterable[Cloud], are_examples: bool = False
-    ) -> Iterator[Encoded | UserError]:
-        for cloud in read_clouds(clouds, self.sampling(are_examples)):
-            yield cloud if isinstance(cloud, UserError) else engine.encode(cloud)
-
-    def _answer(self, logits: np.ndarray, features: np.ndarray) -> Answer:
-        label, chances = choose(self._engine.model, self.classes_, logits)
-        return Answer(label, chances, self._familiarity(features), features)
+    def _without_examples(self) -> models.Model | None:
+        """Loads the model, if there are no examples and its features need none."""
+        model = None if hasattr(self, "classes_") else models.load(self.model)
+        return model if model and model.method.embeds else None
 
     def _collect(self, clouds: Iterable[Cloud], field: str) -> np.ndarray:
         return np.array([getattr(_or_raise(answer), field) for answer in self.answers(clouds)])
 
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "classes_"):
-            raise UserError("this classifier has no examples yet. Call fit first, or use load.")
 
-
-def read_clouds(clouds: Iterable[Cloud], sampling: Sampling) -> Iterator[np.ndarray | UserError]:
-    for index, cloud in enumerate(clouds):
+def read_clouds(
+    model: models.Model, clouds: Iterable[Cloud], sampling: Sampling
+) -> Iterator[Clouds | UserError]:
+    """Yields each cloud as a batch of one that the model takes, or its fault."""
+    for index, cloud in enumerate(_many(clouds)):
         try:
             if isinstance(cloud, str | os.PathLike | File):
-                yield reader.from_file(cloud, sampling)
+                yield _padded(model, reader.from_file(cloud, sampling))
             else:
-                yield reader.from_array(cloud, sampling, f"cloud {index}")
+                yield _padded(model, reader.from_array(cloud, sampling, f"cloud {index}"))
         except UserError as fault:
             yield fault
 
 
-def choose(model: models.Model, classes: np.ndarray, logits: np.ndarray) -> tuple[Any, np.ndarray]:
-    """The likeliest class, and the probabilities of all."""
-    if not np.isfinite(logits).all():
-        raise UserError(f"{model.name} gives outputs that are not finite. Use another.")
-    chances = probabilities(logits, model.temperature)
-    return classes[chances.argmax()], chances
+def _padded(model: models.Model, cloud: np.ndarray) -> Clouds:
+    """Pads or cuts a cloud to one size, so that one compiled program serves them all."""
+    rows = min(model.config.num_points, ROWS)
+    points = np.zeros((1, rows, 3), np.float32)
+    points[0, : len(cloud)] = cloud[:rows]
+    return Clouds._make([points, np.arange(rows)[None] < len(cloud)])
 
 
-def _in_turns(labels: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` sorted positions, taken from each class in turn and from all over it."""
-    rng, turns = np.random.default_rng(0), np.zeros(len(labels), int)
-    for label in np.unique(labels):
-        turns[labels == label] = rng.permutation(np.sum(labels == label))
-    return np.sort(np.argsort(turns, kind="stable")[:count])
+def _embedded(model: models.Model, clouds: Iterable[Cloud], sampling: Sampling) -> Iterator[Any]:
+    embed, params = predictor_of(model.method).embed, jax.device_put(model.params)
+    for cloud in read_clouds(model, clouds, sampling):
+        yield cloud if isinstance(cloud, UserError) else embed(params, cloud)
 
 
 def _many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:
@@ -267,11 +247,38 @@ def _many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:
     return clouds
 
 
-def _labels_for(count: int, labels: ArrayLike) -> np.ndarray:
-    labels = np.asarray(labels)
-    if labels.shape != (count,):
-        raise UserError(f"{count} clouds need as many labels, not shape {labels.shape}.")
+def _labels_for(count: int, labels: Any) -> np.ndarray:
+    """Makes a vector of labels, of objects where NumPy would turn one type into another."""
+    if hasattr(labels, "__array__"):
+        labels = np.asarray(labels)
+        labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    elif isinstance(labels, Iterable) and not isinstance(labels, str):
+        values = np.fromiter(map(_key, labels), object)
+        is_plain = {*map(type, values)} in ({str}, {bool}, {int}, {float}, {int, float})
+        labels = np.array(values.tolist()) if is_plain else values
+    if np.shape(labels) != (count,):
+        raise UserError(f"{count} clouds need as many labels, not shape {np.shape(labels)}.")
+    # Only a missing value, such as NaN or pandas' NA, is not equal to itself.
+    if any(not isinstance(x, Hashable) or (x == x) is not True for x in map(_key, labels)):
+        raise UserError("a label is missing or NaN, or is a list. Give each cloud one label.")
     return labels
+
+
+def _classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the sorted classes and each label's place. Those with no order go by their repr."""
+    keys = [*map(_key, labels)]
+    firsts = {key: row for row, key in reversed([*enumerate(keys)])}
+    try:
+        order = sorted(firsts)
+    except TypeError:
+        order = sorted(firsts, key=repr)
+    places = {key: place for place, key in enumerate(order)}
+    return labels[[firsts[key] for key in order]], np.array([places[k] for k in keys], np.int32)
+
+
+def _key(label: Any) -> Any:
+    """Turns NumPy's text and numbers into Python's."""
+    return label.item() if isinstance(label, np.character | np.number | np.bool) else label
 
 
 def _or_raise(result: Any) -> Any:

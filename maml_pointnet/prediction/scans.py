@@ -1,65 +1,113 @@
-"""The predict command's work: class folders and scans in, a table and a verdict out."""
+"""Runs the classifier on folders of scans, for the commands `predict` and `critical`."""
 
 import collections
 import contextlib
+import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
+
+import jax
+import numpy as np
 
 from data_prep import folder, readers
 from data_prep.errors import UserError
 from data_prep.files import File
 from data_prep.pipeline import ShapeFile
 from data_prep.sources import Source, is_collection, open_source
-from maml_pointnet.prediction.classifier import FewShotClassifier
-from maml_pointnet.prediction.overview import Overview
-from maml_pointnet.prediction.own_classes import OwnClasses
-from maml_pointnet.prediction.table import Table
+from maml_pointnet.evaluation.predictor import predictor_of, probabilities
+from maml_pointnet.prediction import pictures
+from maml_pointnet.prediction.classifier import Answer, FewShotClassifier, read_clouds
+from maml_pointnet.runs import model as models
+from maml_pointnet.runtime import tables
 
 _MOST_MISTAKES_SHOWN = 10
+_COLUMNS = ("file", "label", "probability", "familiarity")
+_NAME_EXAMPLES = "Name the examples with --support=DIR, where DIR has a folder per class."
 
 
 def classify_scans(
-    few_shot: FewShotClassifier,
+    classifier: FewShotClassifier,
     support: Path | None,
     paths: list[Path],
-    familiarity: bool = False,
-    plot: Path | None = None,
+    familiarity: bool,
+    plot: Path | None,
 ) -> int:
     """Writes the CSV to standard output, and returns how many queries got no answer."""
-    faults = 0
+    faults, columns = 0, 4 if familiarity else 3
     with contextlib.ExitStack() as stack:
-        classifier: FewShotClassifier | OwnClasses
+        answers: Callable[[list[File]], Iterator[Answer | UserError]] = classifier.answers
         if support:
-            classifier = few_shot
-            examples = fit_to_folders(classifier, stack.enter_context(open_source(support)))
+            examples = _fit_to_folders(classifier, stack.enter_context(open_source(support)))
             _say(f"model: {classifier.model_name_}", *_verdict(classifier, examples))
         else:
-            classifier, examples = OwnClasses(few_shot.model, few_shot.sampling()), []
-            _say(f"model: {classifier.model_name_}, on the classes that it was trained on")
+            model = models.load(classifier.model)
+            if familiarity or model.method.protocol != "classes":
+                raise UserError(f"there is nothing to compare the scans with. {_NAME_EXAMPLES}")
+            answers, examples = functools.partial(_own_answers, model, classifier), []
+            _say(f"model: {model.name}, on the classes that it was trained on")
 
-        table, overview = Table(sys.stdout, familiarity), Overview(examples)
+        overview = pictures.Overview(examples)
+        tables.write_csv(sys.stdout, *_COLUMNS[:columns])
         for path in paths:
             try:
-                files = query_files(path, stack)
+                files = _query_files(path, stack)
             except UserError as fault:
                 _say(f"error: {fault}")
                 faults += 1
                 continue
-            for file, answer in zip(files, classifier.answers(files), strict=True):
+            for file, answer in zip(files, answers(files), strict=True):
                 if isinstance(answer, UserError):
                     _say(f"error: {answer}")
                     faults += 1
                 else:
-                    table.add(file.shown, answer)
+                    tables.write_csv(sys.stdout, *cells(file.shown, answer)[:columns])
                     overview.add(file, answer)
         if plot and overview.classes():
-            overview.draw(plot, few_shot.sampling(of_examples=True), few_shot.sampling())
+            overview.draw(plot, classifier.sampling(of_examples=True), classifier.sampling())
     return faults
 
 
-def fit_to_folders(classifier: FewShotClassifier, source: Source) -> list[ShapeFile]:
+def draw_critical_points(
+    classifier: FewShotClassifier, support: Path | None, paths: list[Path], out: Path
+) -> None:
+    """Draws the scans' critical points into `out`, and prints how many each has."""
+    model = models.load(classifier.model)
+    if not (support or model.method.embeds):
+        raise UserError(
+            f"{model.name} adapts its whole network, so its critical points depend on the "
+            f"examples. {_NAME_EXAMPLES}"
+        )
+    with contextlib.ExitStack() as stack:
+        if support:
+            _fit_to_folders(classifier, stack.enter_context(open_source(support)))
+        _say(f"model: {model.name}")
+        files = [file for path in paths for file in _query_files(path, stack)]
+        print(*pictures.draw_critical_points(classifier, files, out), sep="\n")
+    _say(f"wrote {out}")
+
+
+def cells(file: str, answer: Answer) -> list[str]:
+    """Gives a scan's line of the CSV. With "./" a path is text, and still the same path."""
+    numbers = (tables.Number(f"{n:.4f}") for n in (answer.probabilities.max(), answer.familiarity))
+    return ["./" * bool(tables.FORMULA.match(file)) + file, str(answer.label), *numbers]
+
+
+def _own_answers(
+    model: models.Model, reading: FewShotClassifier, files: list[File]
+) -> Iterator[Answer | UserError]:
+    """Yields a supervised model's answers among the classes that it was trained on."""
+    logits, params = predictor_of(model.method).own_logits, jax.device_put(model.params)
+    for cloud in read_clouds(model, files, reading.sampling()):
+        if isinstance(cloud, UserError):
+            yield cloud
+        else:
+            (chances,) = probabilities(np.asarray(logits(params, cloud)), model.temperature)
+            yield Answer(model.train_classes[chances.argmax()], chances, np.nan, np.empty(0))
+
+
+def _fit_to_folders(classifier: FewShotClassifier, source: Source) -> list[ShapeFile]:
     layout = folder.find(source)
     examples, empty = cast(list[ShapeFile], layout.inputs), layout.faults
     if empty:
@@ -68,7 +116,7 @@ def fit_to_folders(classifier: FewShotClassifier, source: Source) -> list[ShapeF
     return examples
 
 
-def query_files(path: Path, stack: contextlib.ExitStack) -> list[File]:
+def _query_files(path: Path, stack: contextlib.ExitStack) -> list[File]:
     if not is_collection(path):
         return [File(str(path), str(path))]
     source = stack.enter_context(open_source(path))
@@ -81,7 +129,7 @@ def query_files(path: Path, stack: contextlib.ExitStack) -> list[File]:
 
 
 def _verdict(classifier: FewShotClassifier, examples: list[ShapeFile]) -> Iterator[str]:
-    """How far to trust the answers."""
+    """Says how far to trust the answers."""
     sizes = collections.Counter(shape.class_name for shape in examples)
     yield "examples: " + ", ".join(f"{name} {size}" for name, size in sizes.items())
     if copies := sorted(set(range(len(examples))) - set(classifier.distinct_)):
@@ -92,17 +140,20 @@ def _verdict(classifier: FewShotClassifier, examples: list[ShapeFile]) -> Iterat
         return
     tried = zip((examples[position] for position in positions), labels, strict=True)
     wrong = [(shape, label) for shape, label in tried if shape.class_name != label]
-    right = len(positions) - len(wrong)
-    yield f"leave-one-out accuracy: {right / len(positions):.1%} ({right} of {len(positions)})"
+    yield f"leave-one-out accuracy: {_share(len(positions) - len(wrong), len(positions))}"
     tried_of = collections.Counter(examples[position].class_name for position in positions)
     wrong_of = collections.Counter(shape.class_name for shape, _ in wrong)
     for name, count in tried_of.items():
-        yield f"  {name}: {1 - wrong_of[name] / count:.1%} ({count - wrong_of[name]} of {count})"
+        yield f"  {name}: {_share(count - wrong_of[name], count)}"
     for shape, label in wrong[:_MOST_MISTAKES_SHOWN]:
         yield f"  {shape.class_name} taken for {label}: {shape.file}"
     distinct = collections.Counter(examples[index].class_name for index in classifier.distinct_)
     if lone := [name for name, size in distinct.items() if size == 1]:
         yield f"  not tested, for having one example: {', '.join(lone)}"
+
+
+def _share(right: int, count: int) -> str:
+    return f"{right / count:.1%} ({right} of {count})"
 
 
 def _say(*lines: str) -> None:

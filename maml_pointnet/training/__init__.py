@@ -1,1 +1,1 @@
-"""The training loop, its run folder and its devices."""
+"""The training step, and the loop around it."""

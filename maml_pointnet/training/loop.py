@@ -1,7 +1,12 @@
-"""The one training loop: step, save, validate and log, from wherever the run stopped."""
+"""The one training loop: step, save and validate, from wherever a run stopped to its test."""
 
+import contextlib
+import functools
+import json
 import time
+import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from threading import Event
 
 import jax
@@ -9,120 +14,181 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
-from maml_pointnet import progress
-from maml_pointnet.data.episodes import Pool
-from maml_pointnet.evaluation.evaluator import Trial
+from maml_pointnet import config as configs
+from maml_pointnet.data.corpus import Corpus
+from maml_pointnet.data.splits import Split, class_names, split_shapes
+from maml_pointnet.evaluation.evaluator import Evaluator
 from maml_pointnet.evaluation.metrics import Score
-from maml_pointnet.methods.interface import Params
-from maml_pointnet.training import devices, interrupts
-from maml_pointnet.training.journal import Journal
-from maml_pointnet.training.step import Program, Report, Stepper
+from maml_pointnet.evaluation.results import Results, measure
+from maml_pointnet.methods.interface import Stage
+from maml_pointnet.runs.folder import RunFolder
+from maml_pointnet.runs.model import Model, calibrated, method_of
+from maml_pointnet.runtime import devices, progress
+from maml_pointnet.training.checkpointer import Checkpointer
+from maml_pointnet.training.step import Trainer
+
+
+def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Results:
+    """Starts, resumes or extends the run in `workdir`, and returns its meta-test.
+
+    `cache` is a folder in which to keep the traced step for later launches.
+    """
+    configs.check(config)
+    method, corpus, folder = method_of(config), Corpus(config.data), RunFolder(workdir)
+    split = split_shapes(config.split, corpus.data)
+    classes = class_names(corpus.data, split.train)
+    trainer = Trainer(method, len(classes), cache)
+    _check_split(trainer, corpus, split)
+
+    with folder.locked() if devices.is_writer() else contextlib.nullcontext():
+        folder.check_compatible(config, corpus.identity["crc32"])
+        if results := folder.results(config.steps):
+            progress.say(f"{workdir} is finished. Raise --config.steps to train on.")
+            return results | {"model": folder.describe("best")}
+        saved = Checkpointer(folder, jax.eval_shape(trainer.initial_state))
+        _check_start(config, corpus, saved, workdir)
+        try:
+            with contextlib.closing(saved):
+                if devices.is_writer():
+                    folder.begin(config, corpus, classes)
+                    saved.log.open()
+                verb = f"Resuming at step {saved.log.step}" if saved.resumed else "Training"
+                progress.say(f"{verb} on {devices.describe()}, in {workdir}")
+                loop = Loop(trainer, saved, corpus, split)
+                loop.run()
+            assert saved.best
+            params, step, validation_accuracy, temperature = saved.best
+            best = Model(folder.describe("best"), params, config, classes, step, temperature)
+            test = corpus.pool(split.test)
+            results = measure(loop.evaluator, best, corpus, test, method.protocol)
+        except KeyboardInterrupt:
+            progress.say(f"Stopped at step {saved.log.step}. The same command resumes the run.")
+            raise
+        results |= {"part": "test", "validation_accuracy": validation_accuracy}
+        results |= {"steps": config.steps, "seconds": saved.log.seconds}
+        if devices.is_writer():
+            folder.finish(results)
+    return results
 
 
 class Loop:
-    def __init__(
-        self,
-        config: ConfigDict,
-        stepper: Stepper,
-        journal: Journal,
-        training: Pool,
-        validate: Callable[[Params], Trial] | None,
-    ) -> None:
-        self._config = config
-        self._stepper = stepper
-        self._journal = journal
-        self._training = training
-        self._validate = validate
-        self._programs: dict[tuple[bool, int], Program] = {}
-        if journal.resumed is None:
-            self._state = stepper.initial_state()
-            # Saving means measuring the backbone, which is wasted if it is about to be trained.
-            if not (config.steps and config.pretrain.steps):
-                self._save()
-        else:
-            self._state = devices.replicate(journal.resumed, stepper.mesh)
+    def __init__(self, trainer: Trainer, saved: Checkpointer, corpus: Corpus, split: Split) -> None:
+        self._trainer, self._saved, self._log = trainer, saved, saved.log
+        self._method, self._config = trainer.method, trainer.config
+        self._training = corpus.pool(split.train)
+        self._validation = corpus.pool(split.validation) if split.validation.any() else None
+        self.evaluator = Evaluator(self._method)
+        self._state = devices.replicate(saved.resumed) if saved.resumed else trainer.initial_state()
 
     def run(self) -> None:
         """Trains to the last step. A signal raises KeyboardInterrupt once the state is saved."""
-        config, journal = self._config, self._journal
-        with progress.bar("train", config.steps, "step", initial=journal.step) as self._bar:
+        config, log, stages = self._config, self._log, self._trainer.stages
+        # Saving calibrates the backbone, which is wasted if that is about to be trained.
+        is_wasted = self._method.embeds and config.steps and self._stage_of(1).trains_backbone
+        if not self._saved.resumed and not is_wasted:
+            self._save()
+        with progress.bar("train", config.steps, "step", initial=log.step) as self._bar:
             self._validate_if_due()
-            while journal.step < config.steps:
-                intervals = (config.eval_every, config.checkpoint_every)
-                pause = min(config.steps, *((journal.step // n + 1) * n for n in intervals))
-                if self._is_pretraining():
-                    pause = min(pause, config.pretrain.steps)
-                self._compile(pause - journal.step)
-                with interrupts.deferred() as stop:
-                    self._train_until(pause, stop)
-                    self._save()
-                    if any(devices.from_all_hosts(stop.is_set())):
-                        raise KeyboardInterrupt
-                self._validate_if_due()
+            for stage in stages:
+                end = min(stage.end, config.steps)
+                if stage.purpose and log.step < end:
+                    progress.say(f"Steps {log.step + 1} to {end} {stage.purpose}.")
+                program = functools.cache(functools.partial(self._compile, stage))
+                while log.step < end:
+                    intervals = config.eval_every, config.checkpoint_every
+                    steps = min(end - log.step, *(n - log.step % n for n in intervals))
+                    size = devices.steps_at_once()
+                    bursts = list(map(program, [size] * (steps // size) + [1] * (steps % size)))
+                    with progress.deferred_interrupts() as stop:
+                        self._train(bursts, stop)
+                        self._save()
+                        if any(devices.from_all_hosts(stop.is_set())):
+                            raise KeyboardInterrupt
+                    self._validate_if_due()
 
-    def _is_pretraining(self) -> bool:
-        return bool(self._journal.step < self._config.pretrain.steps)
+    def _stage_of(self, step: int) -> Stage:
+        return next(stage for stage in self._trainer.stages if step <= stage.end)
 
-    def _save(self) -> None:
-        if self._stepper.needs_measuring(self._journal.step):
-            self._state = self._stepper.measured(self._state, self._training)
-        self._journal.save(self._state)
+    def _compile(self, stage: Stage, steps: int) -> Callable:
+        program = self._trainer.compile(stage, steps, self._state, self._training)
+        self._bar.unpause()
+        return program
 
-    def _bursts(self, steps: int) -> list[int]:
-        size = devices.steps_at_once(self._stepper.mesh)
-        return [size] * (steps // size) + [1] * (steps % size)
-
-    def _compile(self, steps: int) -> None:
-        pretraining = self._is_pretraining()
-        for size in sorted(set(self._bursts(steps))):
-            if (pretraining, size) not in self._programs:
-                program = self._stepper.compile(self._state, self._training, size, pretraining)
-                self._programs[pretraining, size] = program
-                self._bar.unpause()
-
-    def _train_until(self, pause: int, stop: Event) -> None:
-        pretraining = self._is_pretraining()
-
-        def dispatch() -> Iterator[tuple[jax.Array, ...]]:
-            for size in self._bursts(pause - self._journal.step):
+    def _train(self, bursts: list[Callable], stop: Event) -> None:
+        def dispatch() -> Iterator[np.ndarray]:
+            for program in bursts:
                 if any(devices.from_all_hosts(stop.is_set())):
                     return
-                self._state, report = self._programs[pretraining, size](self._state, self._training)
-                yield report
+                self._state, metrics = program(self._state, self._training)
+                yield metrics
 
-        clock = time.perf_counter()
-        for reports in devices.fetch_late(dispatch(), self._stepper.mesh):
+        log, clock = self._log, time.perf_counter()
+        for burst in devices.fetch_late(dispatch()):
             before, clock = clock, time.perf_counter()
-            for report in zip(*reports, strict=True):
-                self._finish_step(Report(*report), (clock - before) / len(reports[0]))
+            if len(bad := np.flatnonzero(~np.isfinite(burst).all(1))):
+                raise UserError(
+                    f"the loss or its gradient is not finite at step {log.step + bad[0] + 1}. The "
+                    "last good checkpoint is intact. Lower inner_lr or meta_lr, and choose another "
+                    "--workdir."
+                )
+            for metrics in burst.tolist():
+                log.count(metrics, (clock - before) / len(burst))
+                if log.step % self._config.log_every == 0 and not self._validation_is_due():
+                    log.write()
+                    self._bar.set_postfix(loss=f"{log.current['loss']:.3f}", refresh=False)
+            self._bar.update(len(burst))
 
-    def _finish_step(self, report: Report, seconds: float) -> None:
-        journal = self._journal
-        if not np.isfinite(np.array(report)).all():
-            raise UserError(
-                f"the loss or its gradient is not finite at step {journal.step + 1}. The last good "
-                "checkpoint is intact. Lower inner_lr or meta_lr, and choose another --workdir."
-            )
-        journal.add(report, seconds)
-        self._bar.update()
-        if journal.step % self._config.log_every == 0 and not self._validation_is_due():
-            self._bar.set_postfix(loss=f"{journal.log()['loss']:.3f}", refresh=False)
+    def _save(self) -> None:
+        if not self._log.step or self._stage_of(self._log.step).trains_backbone:
+            params = calibrated(self._method, self._state.params, self._training)
+            self._state = self._state._replace(params=params)
+        self._saved.save(self._state)
 
     def _validation_is_due(self) -> bool:
-        step, config = self._journal.step, self._config
+        step, config = self._log.step, self._config
         return bool(step == config.steps or (step > 0 and step % config.eval_every == 0))
 
     def _validate_if_due(self) -> None:
-        """Follows its step's checkpoint, so that a run stopped in here loses no training."""
-        journal = self._journal
-        if not self._validation_is_due() or journal.is_validated():
+        """Validates after its step's checkpoint, so that a run stopped here loses no training."""
+        if not self._validation_is_due() or self._saved.is_validated():
             return
+        params, pool, step = self._state.params, self._validation, self._log.step
         score, temperature = None, self._config.temperature
-        if self._validate:
-            answers = self._validate(self._state.params).answers
-            score, temperature = Score.of(answers.accuracies()), answers.best_temperature()
-            progress.say(f"step {journal.step}: validation accuracy {score}")
-        # Checkpoints from pre-training compete with each other, and stand in until a later stage.
-        boundary = self._config.pretrain.steps
-        since = boundary if journal.step > boundary else -1
-        journal.log_validation(self._state.params, score, temperature, since)
+        if pool:
+            episodes = self._config.evaluation.validation_episodes
+            if self._method.protocol == "classes":
+                found = self.evaluator.shapes(params, pool, np.arange(len(pool.members)))
+            else:
+                found = self.evaluator.episodes(params, pool, episodes)
+            score, temperature = Score.of(found.accuracies()), found.best_temperature()
+            progress.say(f"step {step}: validation accuracy {score}")
+        # A stage's checkpoints compete with each other, and stand in until a later stage has one.
+        since = max((stage.end for stage in self._trainer.stages if stage.end < step), default=-1)
+        self._saved.add_validation(params, score, temperature, since)
+
+
+def _check_split(trainer: Trainer, corpus: Corpus, split: Split) -> None:
+    data, name = corpus.data, trainer.config.split
+    if trainer.method.protocol != "classes":
+        for part, shapes in split._asdict().items():
+            if part == "train" or shapes.any():
+                trainer.sampler.check(data, shapes, f"the {part} part of split {name}")
+    elif missing := sorted(set(data.class_names) - set(class_names(data, split.train))):
+        raise UserError(
+            f"a supervised run needs training shapes of every class, and split {name} "
+            f"leaves none of {', '.join(missing)}. Use split official, or add shapes."
+        )
+
+
+def _check_start(config: ConfigDict, corpus: Corpus, saved: Checkpointer, workdir: Path) -> None:
+    if saved.log.step > config.steps:
+        raise UserError(
+            f"{workdir} is already at step {saved.log.step}, past steps={config.steps}. "
+            "Raise steps, or choose another --workdir."
+        )
+    view = [config.to_dict(), corpus.identity["crc32"], saved.log.step, saved.is_validated()]
+    if len(set(devices.from_all_hosts(zlib.crc32(json.dumps(view).encode())))) > 1:
+        raise UserError(
+            "the hosts differ in their config, data or checkpoint. Give them all the same "
+            "command, with a --workdir on a file system that they share."
+        )

@@ -1,123 +1,143 @@
-"""The compiled training step: sample tasks, take the gradient, update with Adam."""
+"""The outer update, line 10 of Algorithm 1: draw tasks, average their gradients, and step."""
 
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from maml_pointnet import config as configs
-from maml_pointnet import learner, precision
-from maml_pointnet.data.augment import Augmentation
 from maml_pointnet.data.episodes import Pool, Sampler
-from maml_pointnet.data.tasks import Tasks
-from maml_pointnet.methods.embedding import Embedding
-from maml_pointnet.methods.interface import Params
-from maml_pointnet.training import devices, programs, stages
-from maml_pointnet.training.measurer import Measurer
-from maml_pointnet.training.meta_gradient import meta_gradient
+from maml_pointnet.methods.interface import Episode, Examples, Loss, Method, Stage
+from maml_pointnet.models.backbone import Params
+from maml_pointnet.runs.model import initial_params
+from maml_pointnet.runtime import devices, programs
 
 
 class State(NamedTuple):
-    """All that the next step depends on. Its episodes are a function of the seed and `step`."""
+    """All that the next step depends on. Its tasks are a function of the seed and `step`."""
 
     step: Array
     params: Params
     optimizers: dict[str, optax.OptState]  # by stage
 
 
-class Report(NamedTuple):
-    loss: Array
-    accuracy: Array
-    gradient_norm: Array
+class Trainer:
+    def __init__(self, method: Method, classes: int, cache: Path | None = None) -> None:
+        self.method, self.config, self.stages = method, method.config, method.stages()
+        self.sampler = Sampler.of(self.config)
+        self._classes, self._cache = classes, cache
+        self.initial_state = jax.jit(self._initial_state, out_shardings=devices.everywhere())
 
+    def step(self, stage: Stage, pool: Pool, state: State) -> tuple[State, Float[Array, " 3"]]:
+        """Takes one step, and gives its mean loss, mean accuracy and gradient's norm."""
 
-# Returns the new state, and each field of `Report` with an entry for each step.
-Program = Callable[[State, Pool], tuple[State, tuple[Array, ...]]]
+        def task_loss(trained: Params, data: tuple, task: Array) -> Loss:
+            params, pool, key = data
+            examples, key = self._draw(stage, pool, jax.random.fold_in(key, task))
+            return stage.loss(params | trained, examples, key)
 
-
-class Stepper:
-    def __init__(
-        self, config: ConfigDict, train_classes: int, mesh: Mesh, cache: Path | None = None
-    ) -> None:
-        network, self.method = learner.build(config)
-        self.sampler = Sampler.of(config)
-        self.mesh = mesh
-        self._config = config
-        self._train_classes = train_classes
-        self._cache = cache
-        self._measurer = Measurer(config, network.apply, mesh)
-
-        tasks = Tasks(self.sampler, Augmentation(**config.augment))
-        self._stages = {"meta": stages.method_stage(config, self.method, tasks)}
-        if config.method == "proto_maml":
-            self._stages["pretrain"] = stages.pretraining_stage(config, network.apply, tasks)
-        self._everywhere = NamedSharding(mesh, PartitionSpec())
-        self.initial_state = jax.jit(self._initial_state, out_shardings=self._everywhere)
-
-    def compile(self, state: State, pool: Pool, steps: int, pretraining: bool = False) -> Program:
-        """A program that runs `steps` steps with no word from the host, and reports on each."""
-        stage = "pretrain" if pretraining else "meta"
-
-        def advance(state: State, pool: Pool) -> tuple[State, Report]:
-            return lax.scan(functools.partial(self._step, stage, pool), state, length=steps)
-
-        settings = self._config.to_dict() | dict.fromkeys(configs.BOOKKEEPING)
-        return programs.compile_update(
-            precision.jit(advance, self._config.precision),
-            state,
-            pool,
-            sharding=self._everywhere,
-            settings=(settings, stage, steps),
-            cache=self._cache,
+        config, trained = self.config, _trained(stage, state.params)
+        key = jax.random.fold_in(jax.random.split(jax.random.key(config.seed))[1], state.step)
+        chunk = config.task_chunk or devices.tasks_at_once(self.sampler.points_per_episode(pool))
+        grads, loss, accuracy = meta_gradient(
+            task_loss, trained, (state.params, pool, key), tasks=config.meta_batch, chunk=chunk
         )
+        optimizer = stage.optimizer or _adam(config)
+        updates, moments = optimizer.update(grads, state.optimizers[stage.name], trained)
+        params = state.params | optax.apply_updates(trained, updates)
+        state = State(state.step + 1, params, state.optimizers | {stage.name: moments})
+        return state, jnp.stack([loss, accuracy, optax.tree.norm(grads)])
 
-    def needs_measuring(self, step: int) -> bool:
-        """Whether the state after `step` has a backbone whose statistics are out of date."""
-        return isinstance(self.method, Embedding) and (
-            step <= self._config.pretrain.steps or "backbone" in (self.method.trained or ())
-        )
+    def compile(self, stage: Stage, steps: int, state: State, pool: Pool) -> Callable[..., Any]:
+        """Compiles `steps` steps as one `program(state, pool)` that never waits for the host."""
 
-    def measured(self, state: State, pool: Pool) -> State:
-        return state._replace(params=self._measurer.measured(state.params, pool))
+        def advance(state: State, pool: Pool) -> tuple[State, Array]:
+            return lax.scan(lambda state, _: self.step(stage, pool, state), state, length=steps)
 
-    def _keys(self) -> PRNGKeyArray:
-        """One key for the initial parameters and one for the tasks."""
-        return jax.random.split(jax.random.key(self._config.seed))
+        settings = self.config.to_dict() | dict.fromkeys(configs.BOOKKEEPING)
+        # Only an optimiser of the stage's own can depend on how long that is.
+        settings["program"] = stage.name, steps, stage.end if stage.optimizer else None
+        update = programs.jit(advance, self.config.precision)
+        return programs.compile_update(update, state, pool, settings=settings, folder=self._cache)
+
+    def _draw(self, stage: Stage, pool: Pool, key: PRNGKeyArray) -> tuple[Any, PRNGKeyArray]:
+        """Draws an augmented episode or batch, and a key for its loss."""
+
+        def augmented(examples: Examples, key: PRNGKeyArray) -> Examples:
+            return examples._replace(inputs=self.method.augment(examples.inputs, key))
+
+        if stage.batch:
+            key, loss_key = jax.random.split(key)
+            key, augment_key = jax.random.split(key)
+            batch = self.sampler.batch(pool, stage.batch, key, stage.weighting)
+            return augmented(batch, augment_key), loss_key
+        key, loss_key, *keys = jax.random.split(key, 4)
+        return Episode(*map(augmented, self.sampler.episode(pool, key), keys)), loss_key
 
     def _initial_state(self) -> State:
-        params = learner.initial_params(self._config, self._train_classes, self._keys()[0])
+        params = initial_params(self.method, self._classes)
         optimizers = {
-            name: stage.optimizer.init(stage.trained(params))
-            for name, stage in self._stages.items()
+            stage.name: (stage.optimizer or _adam(self.config)).init(_trained(stage, params))
+            for stage in self.stages
         }
         return State(jnp.zeros((), jnp.int32), params, optimizers)
 
-    def _step(self, name: str, pool: Pool, state: State, _: None) -> tuple[State, Report]:
-        stage = self._stages[name]
 
-        def task_loss(trained: Params, data: tuple, task: Array) -> tuple[Array, Array]:
-            params, pool, step_key = data
-            return stage.task_loss(params | trained, pool, jax.random.fold_in(step_key, task))
+def meta_gradient(
+    task_loss: Callable[..., Loss], params: Params, data: Any, *, tasks: int, chunk: int
+) -> tuple[Params, Array, Array]:
+    """Averages the gradient, loss and accuracy of `task_loss(params, data, task)` for task < tasks.
 
-        trained = stage.trained(state.params)
-        grads, loss, accuracy = meta_gradient(
-            task_loss,
-            trained,
-            (state.params, pool, jax.random.fold_in(self._keys()[1], state.step)),
-            tasks=self._config.meta_batch,
-            chunk=self._config.task_chunk
-            or devices.tasks_at_once(self.mesh, self.sampler.points_per_episode(pool)),
-            mesh=self.mesh,
-        )
-        updates, optimizer = stage.optimizer.update(grads, state.optimizers[name], trained)
-        params = state.params | optax.apply_updates(trained, updates)
-        report = Report(loss, accuracy, optax.tree.norm(grads))
-        return State(state.step + 1, params, state.optimizers | {name: optimizer}), report
+    Each device takes `chunk` tasks at a time. Differentiating inside the loop over chunks means
+    that only one chunk's activations are alive.
+    """
+    size = devices.mesh().size
+    share = -(-tasks // size)
+    rounds = -(-share // chunk)
+    slots = jnp.arange(size * rounds * -(-share // rounds)).reshape(size, rounds, -1)
+
+    def chunk_loss(params: Params, data: Any, slots: Array) -> tuple[Array, Loss]:
+        # Slots past the last task repeat it, with no weight.
+        one_task = functools.partial(task_loss, params, data)
+        results = programs.map_tasks(one_task, jnp.minimum(slots, tasks - 1))
+        loss, accuracy = (jnp.where(slots < tasks, value, 0).sum() / tasks for value in results)
+        return loss, (loss, accuracy)
+
+    def on_device(params: Params, data: Any, slots: Array) -> tuple[Params, Array, Array]:
+        def add_chunk(total: Params, slots: Array) -> tuple[Params, Loss]:
+            grads, results = jax.grad(chunk_loss, has_aux=True)(params, data, slots)
+            return jax.tree.map(jnp.add, total, grads), results
+
+        zeros, own = jax.tree.map(jnp.zeros_like, params), slots[lax.axis_index(devices.AXIS)]
+        grads, results = lax.scan(add_chunk, zeros, own)
+        return lax.psum((grads, *map(jnp.sum, results)), devices.AXIS)
+
+    return programs.on_each_device(on_device)(params, data, slots)
+
+
+def cyclic_rate(peak: float, steps: int, floor: float, decay: float) -> optax.Schedule:
+    """Makes triangles of `steps` steps (Smith, 2017), each `decay` times as high as the last."""
+
+    def rate(step: optax.ScalarOrSchedule) -> Array:
+        cycle, phase = jnp.divmod(jnp.asarray(step), steps)
+        height = (1 - abs(2 * phase / steps - 1)) * decay**cycle
+        return peak * (floor + (1 - floor) * height)
+
+    return rate
+
+
+def _adam(config: ConfigDict) -> optax.GradientTransformation:
+    clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
+    rate = cyclic_rate(config.meta_lr, **config.cycle) if config.cycle.steps else config.meta_lr
+    return optax.chain(clip, optax.adamw(rate, weight_decay=config.weight_decay))
+
+
+def _trained(stage: Stage, params: Params) -> Params:
+    return {name: params[name] for name in stage.trained or params}

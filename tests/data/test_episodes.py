@@ -10,7 +10,8 @@ from scipy.stats import chisquare
 from data_prep.errors import UserError
 from data_prep.store import Dataset
 from maml_pointnet.data.augment import Augmentation
-from maml_pointnet.data.episodes import Clouds, Pool, Sampler, member_table
+from maml_pointnet.data.episodes import Pool, Sampler, member_table
+from maml_pointnet.models.backbone import Clouds
 
 LABEL = np.random.default_rng(0).permutation(np.repeat(np.arange(6), [7, 9, 12, 8, 7, 20]))
 COUNT = np.random.default_rng(1).integers(1, 17, len(LABEL))

@@ -10,11 +10,12 @@ from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.episodes import Sampler
 from maml_pointnet.evaluation.evaluator import Evaluator
 from maml_pointnet.evaluation.metrics import Score
-from maml_pointnet.training import devices
+from maml_pointnet.methods.interface import Method
 from tests.commands import results
+from tests.reference import on_features
 
 
-class NearestExtent:
+class NearestExtent(Method):
     def adapt(self, params, support):
         return support.inputs.points.max(1).reshape(3, 2, 3).mean(1)
 
@@ -22,12 +23,17 @@ class NearestExtent:
         return -jnp.square(queries.points.max(1)[:, None] - means).sum(-1)
 
 
+def evaluator(points):
+    task = {"k_shot": 2, "n_query": 4, "num_points": points, "evaluation__seed": 5}
+    return Evaluator(on_features(NearestExtent, **task))
+
+
 def test_accuracies_agree_with_scikit_learn(project):
-    mesh, sampler = devices.task_mesh(), Sampler(3, 2, 4, 64)
-    corpus = Corpus(project.data, mesh)
+    sampler = Sampler(3, 2, 4, 64)
+    corpus = Corpus(project.data)
     pool = corpus.pool(corpus.data.label < 9)
 
-    found = Evaluator(NearestExtent(), sampler, mesh, 5).episodes({}, pool, 20).answers.accuracies()
+    found = evaluator(64).episodes({}, pool, 20).accuracies()
 
     expected, draw = [], jax.jit(sampler.episode)
     for index in range(20):
@@ -40,16 +46,14 @@ def test_accuracies_agree_with_scikit_learn(project):
 
 
 def test_one_support_set_answers_all_the_query_sets(project):
-    mesh, sampler = devices.task_mesh(), Sampler(3, 2, 4, 2500)
-    corpus = Corpus(project.data, mesh)
-    evaluator = Evaluator(NearestExtent(), sampler, mesh, 5)
+    corpus = Corpus(project.data)
 
-    trial = evaluator.episodes({}, corpus.pool(corpus.data.label < 9), 7, "one_support")
+    found = evaluator(2500).episodes({}, corpus.pool(corpus.data.label < 9), 7, "one_support")
 
     extents = corpus.data.points.max(1)
-    model = NearestCentroid().fit(extents[trial.support[0].ravel()], np.arange(3).repeat(2))
-    expected = [model.predict(extents[queries]) for queries in trial.queries]
-    np.testing.assert_array_equal(trial.answers.logits.argmax(-1), expected)
+    model = NearestCentroid().fit(extents[found.support[0].ravel()], np.arange(3).repeat(2))
+    expected = [model.predict(extents[queries]) for queries in found.queries]
+    np.testing.assert_array_equal(found.logits.argmax(-1), expected)
 
 
 def test_the_confusion_matrix_and_the_example_are_of_the_true_classes(project, finished):

@@ -14,7 +14,7 @@ CALIBRATED = 2 * (np.random.default_rng(0).normal(size=(500, 20, 4)) + 2 * np.ey
 
 
 def answers(logits):
-    return metrics.Answers(logits, np.tile(LABELS, (len(logits), 1)))
+    return metrics.Predictions(logits, np.tile(LABELS, (len(logits), 1)), None, None)
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=2, max_size=40))

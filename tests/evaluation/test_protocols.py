@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maml_pointnet.data.episodes import Sampler
-from maml_pointnet.evaluation import protocols
+from maml_pointnet.evaluation import evaluator as protocols
 
 SAMPLER = Sampler(n_way=3, k_shot=2, n_query=1, num_points=1)
 pools = st.lists(st.integers(3, 40), min_size=3, max_size=6)
@@ -17,10 +17,12 @@ def members(sizes):
     return np.where(np.arange(40) < sizes, table, -1).astype(np.int32)
 
 
-@given(pools, seeds, st.sampled_from(sorted(protocols.TABLES)))
+@given(pools, seeds, st.sampled_from(sorted(protocols.PROTOCOLS)))
 def test_an_episode_has_distinct_shapes_of_distinct_classes(sizes, seed, name):
-    table = protocols.TABLES[name](SAMPLER, members(sizes), 9, seed)
-    np.testing.assert_array_equal(table, protocols.TABLES[name](SAMPLER, members(sizes), 9, seed))
+    table = protocols.PROTOCOLS[name](SAMPLER, members(sizes), 9, seed)
+    np.testing.assert_array_equal(
+        table, protocols.PROTOCOLS[name](SAMPLER, members(sizes), 9, seed)
+    )
     assert np.isin(table, members(sizes)).all()
     assert table.min() >= 0
     for episode in table:

@@ -6,11 +6,13 @@ from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import normalize
 
-from maml_pointnet.methods.interface import Episode, Examples, Output
+from maml_pointnet.methods.interface import Episode, Examples
 from maml_pointnet.methods.scratch import Scratch
 from maml_pointnet.methods.siamese import Siamese
 from maml_pointnet.methods.supervised import Supervised
-from maml_pointnet.training.stages import cyclic_rate
+from maml_pointnet.models.backbone import Encoding
+from maml_pointnet.training.step import cyclic_rate
+from tests.reference import on_features
 
 RNG = np.random.default_rng(0)
 LABELS = np.array([0, 0, 0, 1, 2, 2])
@@ -18,13 +20,9 @@ SUPPORT, QUERY = (Examples(RNG.normal(size=(6, 9)), LABELS) for _ in range(2))
 KEY = jax.random.key(0)
 
 
-def identity(params, inputs, statistics, key):
-    return Output(inputs, penalty=0.25)
-
-
 def test_the_siamese_network_is_a_balanced_logistic_regression_on_pairs(float64):
     head = {"weights": RNG.uniform(0, 1, 9), "offset": 0.1}
-    params, method = {"backbone": None, "head": head}, Siamese(identity, 3)
+    params, method = {"backbone": None, "head": head}, on_features(Siamese)
     features = normalize(np.concatenate([SUPPORT.inputs, QUERY.inputs]))
     odds = 6 - 10 * cdist(features, features, "minkowski", p=1, w=head["weights"]) / 3
     pairs = np.triu_indices(12, 1)
@@ -41,9 +39,10 @@ def test_the_siamese_network_is_a_balanced_logistic_regression_on_pairs(float64)
 
 def test_training_from_scratch_is_adam_on_the_augmented_support_set():
     def scaling(params, inputs, statistics, key):
-        return Output(params * inputs)
+        return Encoding(params * inputs)
 
-    method = Scratch(scaling, 3, steps=4, lr=0.1, augment=lambda inputs, key: inputs + 1)
+    scaling.width = 9
+    method = on_features(Scratch, scaling, lambda x, key: x + 1, scratch__steps=4, scratch__lr=0.1)
     x, values, moments = SUPPORT.inputs + 1, np.r_[np.ones((1, 9)), np.zeros((3, 9))], [0, 0]
     for step in range(1, 5):
         scale, head = values[0], values[1:]
@@ -65,7 +64,9 @@ def test_the_focal_loss_scales_each_examples_cross_entropy(float64, focus):
     batch = SUPPORT._replace(weights=weights)
 
     def loss(head):
-        return Supervised(identity, 3, focus).loss({"backbone": None, "head": head}, batch, KEY)[0]
+        return on_features(Supervised, supervised__focus=focus).loss(
+            {"backbone": None, "head": head}, batch, KEY
+        )[0]
 
     chances = softmax(batch.inputs @ head["kernel"], axis=1)
     scaled = weights * (1 - chances[np.arange(6), LABELS]) ** focus

@@ -3,15 +3,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from maml_pointnet import config, learner
 from maml_pointnet.methods.interface import Episode, Examples, Output
 from maml_pointnet.methods.maml import Maml
-from maml_pointnet.models.pointnet import PointNet
 from tests import reference
 
 pytestmark = pytest.mark.usefixtures("float64")
 SMALL = {"stem": (6, 5), "trunk": (6, 7, 16), "head": (9, 8), "tnet_gain": 0.3}
-NO_TNETS = PointNet(3, stem=(6,), trunk=(7, 16), head=(8,), tnets=False)
+NO_TNETS = {"stem": (6,), "trunk": (7, 16), "head": (8,), "tnets": False}
 
 
 def meta_gradient(method, params, episode):
@@ -21,23 +19,24 @@ def meta_gradient(method, params, episode):
 
 
 @pytest.mark.parametrize(
-    ("module", "steps", "second_order"),
+    ("model", "steps", "second_order"),
     [
-        (PointNet(3, orthogonality=1e-3), 1, True),
-        (PointNet(3, orthogonality=0.1, **SMALL), 2, True),
+        ({}, 1, True),
+        (SMALL | {"orthogonality": 0.1}, 2, True),
         (NO_TNETS, 0, True),
         (NO_TNETS, 4, True),
         (NO_TNETS, 2, False),
     ],
     ids=["paper", "two-steps", "no-step", "four-steps", "first-order"],
 )
-def test_meta_gradient_equals_a_dense_pointnets(module, steps, second_order, request):
-    if module == PointNet(3, orthogonality=1e-3):
+def test_meta_gradient_equals_a_dense_pointnets(model, steps, second_order, request):
+    if not model:
         request.getfixturevalue("optimised")
-    network = learner.Network(module)
-    params, episode = reference.awkward_params(network), reference.awkward_episode()
+    method = reference.method(model, inner_lr=0.02, inner_steps=steps, second_order=second_order)
+    params, episode = reference.awkward_params(method), reference.awkward_episode()
+    module = method.backbone.module
 
-    loss, grads = meta_gradient(Maml(network.apply, 0.02, steps, second_order), params, episode)
+    loss, grads = meta_gradient(method, params, episode)
 
     dense = jax.value_and_grad(
         lambda p: reference.maml_loss(module, p, episode, 0.02, steps, second_order)
@@ -49,14 +48,13 @@ def test_meta_gradient_equals_a_dense_pointnets(module, steps, second_order, req
 
 
 def test_meta_gradient_agrees_with_finite_differences():
-    network = learner.Network(PointNet(3, orthogonality=0.1, dropout=0.2, **SMALL))
-    params, episode = reference.awkward_params(network), reference.awkward_episode()
-    method = Maml(network.apply, 0.05)
+    method = reference.method(SMALL | {"orthogonality": 0.1, "dropout": 0.2}, inner_lr=0.05)
+    params, episode = reference.awkward_params(method), reference.awkward_episode()
     loss = jax.jit(lambda p: method.loss(p, episode, jax.random.key(0))[0])
     _, grads = meta_gradient(method, params, episode)
 
     for seed in (1, 2, 3):
-        direction = reference.awkward_params(network, seed)
+        direction = reference.awkward_params(method, seed)
         above, below = (
             loss(jax.tree.map(lambda p, d, h=h: p + h * d, params, direction))
             for h in (1e-8, -1e-8)
@@ -67,13 +65,10 @@ def test_meta_gradient_agrees_with_finite_differences():
 
 @pytest.mark.parametrize("adapt_tnets", [True, False])
 def test_inner_update_changes_every_parameter_but_those_left_out(adapt_tnets):
-    settings = config.defaults()
-    settings.model.update(SMALL)
-    settings.adapt_tnets = adapt_tnets
-    network, method = learner.build(settings)
-    params = reference.awkward_params(network)
+    method = reference.method(SMALL, adapt_tnets=adapt_tnets)
+    params = reference.awkward_params(method)
 
-    fast, _ = method.inner_update(params, reference.awkward_episode().support)
+    fast, _ = method.adapt(params, reference.awkward_episode().support)
 
     moved = jax.tree.map(lambda before, after: bool((before != after).any()), params, fast)
     for path, changed in jax.tree.leaves_with_path(moved):

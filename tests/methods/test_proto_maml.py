@@ -11,11 +11,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import normalize
 
-from maml_pointnet.methods.cosine import unit
-from maml_pointnet.methods.interface import Episode, Examples, Output
-from maml_pointnet.methods.pretraining import Pretraining
+from maml_pointnet.methods.embedding import unit
+from maml_pointnet.methods.interface import Episode, Examples
 from maml_pointnet.methods.proto_maml import ProtoMaml
-from maml_pointnet.methods.whitening import Whitening
+from maml_pointnet.methods.protonet import ProtoNet, Whitening
+from tests.reference import on_features
 
 pytestmark = pytest.mark.usefixtures("float64")
 RNG = np.random.default_rng(0)
@@ -24,8 +24,8 @@ SUPPORT, QUERY = (Examples(RNG.normal(size=(6, 8)), LABELS) for _ in range(2))
 HEAD = {"rate": 0.3, "support_scale": 1.2, "query_scale": 2.0}
 
 
-def identity(params, inputs, statistics, key):
-    return Output(inputs)
+def proto_maml(steps, **changes):
+    return on_features(ProtoMaml, inner_lr=2.0, inner_steps=steps, **changes)
 
 
 def plain_loss(head, steps, support=SUPPORT):
@@ -66,11 +66,11 @@ def plain_loss(head, steps, support=SUPPORT):
 
 @pytest.mark.parametrize("steps", [0, 1, 5])
 def test_loss_and_meta_gradient_equal_plain_softmax_regressions(steps):
-    method = ProtoMaml(identity, 3, 2.0, steps)
+    method = proto_maml(steps)
     fixed = {"backbone": None, "statistics": None, "whitening": Whitening.identity(8, 2)}
 
     loss, grads = jax.value_and_grad(
-        lambda head: method.loss(fixed | {"head": head}, Episode(SUPPORT, QUERY), None)[0]
+        lambda head: method.head_loss(fixed | {"head": head}, Episode(SUPPORT, QUERY), None)[0]
     )(HEAD)
 
     assert float(loss) == pytest.approx(plain_loss(HEAD, steps), rel=1e-9)
@@ -85,7 +85,7 @@ def two_classes(shots, apart, noise, steps=5, rate=HEAD["rate"]):
 
     They share one direction, and vary along few others, as real features do.
     """
-    rng, method = np.random.default_rng(0), ProtoMaml(identity, 2, 2.0, steps)
+    rng, method = np.random.default_rng(0), proto_maml(steps, n_way=2)
     params, labels = {"head": HEAD | {"rate": rate}}, np.repeat([0, 1], shots)
 
     def draw(labels):
@@ -119,8 +119,7 @@ def test_a_lone_example_is_as_well_recalled_against_many_as_against_one(steps):
 
 
 def test_a_whitening_of_rank_0_changes_nothing():
-    whitening = Whitening.fit(SUPPORT.inputs + 5, LABELS, classes=3, rank=0)
-    np.testing.assert_array_equal(whitening(QUERY.inputs), QUERY.inputs)
+    np.testing.assert_array_equal(Whitening.identity(8, 0)(QUERY.inputs), QUERY.inputs)
 
 
 def test_whitening_is_the_inverse_root_of_the_shrunk_within_class_covariance():
@@ -137,19 +136,20 @@ def test_whitening_is_the_inverse_root_of_the_shrunk_within_class_covariance():
 
 
 def test_pretraining_losses_equal_scikit_learns():
-    losses, key = Pretraining(identity, scale=7.0, dropout=0.0), jax.random.key(0)
+    method, key = proto_maml(0, pretrain__scale=7.0, pretrain__dropout=0.0), jax.random.key(0)
+    protonet = on_features(ProtoNet, pretrain__scale=7.0)
     params = {"backbone": None, "classes": RNG.normal(size=(3, 8))}
 
     chances = softmax(7 * normalize(SUPPORT.inputs) @ normalize(params["classes"]).T, axis=1)
     smoothed = 0.9 * log_loss(LABELS, chances) - 0.1 * np.log(chances).mean()
-    assert float(losses.class_loss(params, SUPPORT, key)[0]) == pytest.approx(smoothed)
+    assert float(method.class_loss(params, SUPPORT, key)[0]) == pytest.approx(smoothed + 0.25)
 
-    found, _ = losses.episode_loss(params, Episode(SUPPORT, QUERY), key, 3)
-    assert float(found) == pytest.approx(plain_loss(HEAD | {"query_scale": np.log(7)}, 0))
+    found, _ = protonet.loss(params, Episode(SUPPORT, QUERY), key)
+    assert float(found) == pytest.approx(plain_loss(HEAD | {"query_scale": np.log(7)}, 0) + 0.25)
 
     even = Examples(SUPPORT.inputs, np.arange(6) % 3)
     means = normalize(np.eye(3)[even.labels].T @ normalize(even.inputs))
     by_cosine = log_loss(LABELS, softmax(7 * normalize(QUERY.inputs) @ means.T, axis=1))
-    assert float(losses.episode_loss(params, Episode(even, QUERY), key, 3)[0]) == pytest.approx(
-        by_cosine
+    assert float(protonet.loss(params, Episode(even, QUERY), key)[0]) == pytest.approx(
+        by_cosine + 0.25
     )

@@ -4,16 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from maml_pointnet.data.episodes import Clouds
-from maml_pointnet.learner import Network
-from maml_pointnet.methods.maml import Maml
+from maml_pointnet.models.backbone import Clouds
 from maml_pointnet.models.layers import CloudLayer
-from maml_pointnet.models.pointnet import PointNet, orthogonality_penalty
+from maml_pointnet.models.pointnet import orthogonality_penalty
 from tests import reference
 
-NETWORK = Network(PointNet(3, stem=(6, 5), trunk=(6, 7, 16), head=(9, 8), dropout=0.3))
-PARAMS = reference.awkward_params(NETWORK)
-MAML = Maml(NETWORK.apply, 0.05)
+MODEL = {"stem": (6, 5), "trunk": (6, 7, 16), "head": (9, 8), "dropout": 0.3}
+MAML = reference.method(MODEL, inner_lr=0.05)
+PARAMS = reference.awkward_params(MAML)
 classify = jax.jit(lambda p, support, queries: MAML.predict(p, MAML.adapt(p, support), queries))
 seeds = st.integers(0, 2**32 - 1)
 
@@ -62,7 +60,7 @@ def test_one_shot_statistics_do_not_blow_a_query_up():
 
 
 def test_default_widths_are_pointnets():
-    shapes = jax.eval_shape(Network(PointNet(5)).init, jax.random.key(0))
+    shapes = jax.eval_shape(lambda: reference.method(n_way=5).init(jax.random.key(0), 24))
     encoder = ["point_0", "point_1", "pooled", "cloud_0", "cloud_1"]
     for tree in (shapes, shapes["input_tnet"], shapes["feature_tnet"]):
         widths = [tree["encoder"][name]["kernel"].shape[0] for name in encoder]
@@ -76,9 +74,9 @@ def test_default_widths_are_pointnets():
 @pytest.mark.usefixtures("float64")
 def test_dropout_acts_only_with_a_key():
     clouds = reference.awkward_episode().support.inputs
-    apply = jax.jit(lambda key: NETWORK.apply(PARAMS, clouds, None, key).logits)
+    apply = jax.jit(lambda key: MAML.apply(PARAMS, clouds, None, key).logits)
     unpadded = [points[mask] for points, mask in zip(*clouds, strict=True)]
-    plain = jax.jit(lambda: reference.pointnet(NETWORK.module, PARAMS, unpadded, {})[0])()
+    plain = jax.jit(lambda: reference.pointnet(MAML.backbone.module, PARAMS, unpadded, {})[0])()
     np.testing.assert_allclose(apply(None), plain, rtol=1e-9)
     assert not np.allclose(apply(jax.random.key(0)), plain)
     assert not np.allclose(apply(jax.random.key(0)), apply(jax.random.key(1)))

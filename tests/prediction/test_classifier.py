@@ -11,8 +11,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import LeaveOneOut, cross_val_predict, cross_val_score
 
 from data_prep import clouds
-from maml_pointnet import FewShotClassifier, UserError, model
-from maml_pointnet.prediction.familiarity import Familiarity
+from maml_pointnet import FewShotClassifier, UserError
+from maml_pointnet.prediction.support import Familiarity
+from maml_pointnet.runs import model
 from tests.data_prep import samples
 
 
@@ -91,7 +92,7 @@ def test_parts_that_differ_a_little_are_told_apart():
 
 
 def test_leave_one_out_tries_all_of_a_small_class(monkeypatch):
-    monkeypatch.setattr("maml_pointnet.prediction.classifier.MOST_LEFT_OUT", 4)
+    monkeypatch.setattr("maml_pointnet.prediction.support.MOST_LEFT_OUT", 4)
     classifier = FewShotClassifier().fit(bolts(20, 8, 0) + bolts(50, 2, 1), [20] * 8 + [50] * 2)
     assert classifier.leave_one_out()[1].tolist() == [20, 20, 50, 50]
 
@@ -187,7 +188,7 @@ def test_a_papers_model_takes_its_own_number_of_classes_and_saves(finished, part
 def test_each_mistake_is_named(fitted, scan, tmp_path):
     with np.load(model.BUNDLED) as file:
         arrays = dict(file)
-    newer = json.loads(str(arrays["notes.json"])) | {"format_version": 2}
+    newer = json.loads(str(arrays["notes.json"])) | {"format_version": 99}
     np.savez(tmp_path / "newer.npz", **arrays | {"notes.json": json.dumps(newer)})
     (tmp_path / "cut.npz").write_bytes(model.BUNDLED.read_bytes()[:10_000])
     fresh = FewShotClassifier()

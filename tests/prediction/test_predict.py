@@ -11,7 +11,8 @@ from matplotlib.image import imread
 from data_prep import clouds
 from maml_pointnet import FewShotClassifier
 from maml_pointnet.prediction.classifier import Answer
-from maml_pointnet.prediction.table import Table
+from maml_pointnet.prediction.scans import cells
+from maml_pointnet.runtime.tables import write_csv
 
 
 def table(text):
@@ -92,7 +93,8 @@ def test_bad_examples_stop_it_before_any_answer(project, parts, finished, tmp_pa
 @pytest.mark.parametrize("name", ["=1+1", "+a", "-a", "@a", "\t=a", ' =a,"b"\n', "a;=b"])
 def test_no_name_becomes_a_formula(name):
     stream = io.StringIO()
-    Table(stream, familiarity=False).add(f"{name}.ply", Answer(name, np.ones(1), 0, None))
+    write_csv(stream, "file", "label")
+    write_csv(stream, *cells(f"{name}.ply", Answer(name, np.ones(1), 0, None))[:2])
 
     (row,) = table(stream.getvalue())
     assert row["label"].replace("'", "") == name

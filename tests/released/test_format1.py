@@ -15,13 +15,13 @@ import pytest
 
 from data_prep import store
 from maml_pointnet import FewShotClassifier
-from maml_pointnet.data.corpus import checksum
+from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.evaluation.stored import evaluate
-from maml_pointnet.reporting.runs import find_runs
-from maml_pointnet.training import devices
-from maml_pointnet.training.journal import Journal
-from maml_pointnet.training.run_folder import RunFolder
-from maml_pointnet.training.step import Stepper
+from maml_pointnet.experiments.runs import find_runs
+from maml_pointnet.runs.folder import RunFolder
+from maml_pointnet.runs.model import method_of
+from maml_pointnet.training.checkpointer import Checkpointer
+from maml_pointnet.training.step import Trainer
 from tests.commands import metrics, results
 
 HERE = Path(__file__).parent
@@ -58,7 +58,7 @@ def assert_answers(classifier, expected, name):
 def test_the_data_set_is_the_one_that_its_runs_recorded():
     data = store.load("shapes.h5", trim=True)
     assert (data.points.shape, len(data.class_names), data.synthetic) == ((60, 96, 3), 15, True)
-    assert checksum(data) == results(Path("runs/fast"))["data"]["crc32"]
+    assert Corpus("shapes.h5").identity["crc32"] == results(Path("runs/fast"))["data"]["crc32"]
 
 
 @pytest.mark.parametrize("name", ANSWERS["models"])
@@ -86,15 +86,24 @@ def test_proto_maml_repeats_its_test_up_to_the_inner_steps():
 def test_the_report_reads_every_run():
     runs, faults = find_runs(Path("runs"))
     assert not faults
-    assert sorted(f"runs/{run.kind}" for run in runs if run.answers) == sorted(RUNS)
+    assert {run.name: run.method.title for run in runs if run.figures} == {
+        "n3k3": "MAML",
+        "fast": "Proto-MAML",
+        "protonet": "ProtoNet",
+        "siamese": "Siamese",
+        "untrained": "untrained features",
+        "scratch": "from scratch",
+        "supervised": "supervised",
+    }
+    assert max(len(run.stored) for run in runs) == len([*Path("runs/fast/evaluations").iterdir()])
 
 
 def test_a_run_trains_on(project, tmp_path):
     workdir = tmp_path / "runs" / "fast"
     before = metrics(workdir)
     (tmp_path / "stored.py").write_text(
-        "from pathlib import Path\nfrom maml_pointnet.config import from_json\n"
-        f"def get_config(): return from_json(Path({str(workdir / 'config.json')!r}).read_text())"
+        "from pathlib import Path\nfrom maml_pointnet.runs.folder import RunFolder\n"
+        f"def get_config(): return RunFolder(Path({str(workdir)!r})).read()[0]"
     )
     flags = f"--workdir={workdir}", f"--config.data={tmp_path / 'shapes.h5'}", "--config.steps=40"
     output = project.train(*flags, config=tmp_path / "stored")
@@ -107,5 +116,5 @@ def test_a_run_trains_on(project, tmp_path):
 def test_a_runs_state_is_whole(name):
     folder = RunFolder(Path(name))
     config, record = folder.read()
-    stepper = Stepper(config, len(record["train_classes"]), devices.task_mesh())
-    assert Journal(folder, jax.eval_shape(stepper.initial_state)).resumed.step == config.steps
+    trainer = Trainer(method_of(config), len(record["train_classes"]))
+    assert Checkpointer(folder, jax.eval_shape(trainer.initial_state)).resumed.step == config.steps

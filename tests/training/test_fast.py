@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 import pytest
 
-from maml_pointnet import model
 from maml_pointnet.evaluation.stored import evaluate
+from maml_pointnet.runs import model
 from tests.commands import arrays, finish, metrics, results, wait_for_step
 
 
@@ -69,7 +69,7 @@ def test_the_papers_pointnet_serves_as_the_backbone_and_learns_from_episodes(pro
         "model.trunk=(16, 32)",
         "model.head=(24,)",
     ]
-    settings += ["pretrain.loss=episodes", "pretrain.lr=0.005", "pretrain.steps=200", "steps=200"]
+    settings += ["method=protonet", "pretrain.lr=0.005", "pretrain.steps=200", "steps=200"]
     settings += ["n_way=8", "eval_every=20", "evaluation.validation_episodes=3"]
     project.train(f"--workdir={tmp_path}", *(f"--config.{s}" for s in settings), config="fast")
     losses = [line["loss"] for line in metrics(tmp_path)]
@@ -83,7 +83,8 @@ def test_more_steps_train_the_backbone_further(project, workdir, tmp_path):
     longer = shutil.copytree(workdir, tmp_path / "run")
     flags = f"--workdir={longer}", "--config.steps=150", "--config.pretrain.steps=140"
     output = project.train(*flags, config="fast", devices=2)
-    assert "Steps 131 to 140 train the backbone, and 141 to 150 train only" in output.stderr
+    assert "Steps 131 to 140 train the backbone" in output.stderr
+    assert "Steps 141 to 150 train only the head" in output.stderr
     assert (
         arrays(longer)["params/backbone/pooled"] != arrays(workdir)["params/backbone/pooled"]
     ).any()

@@ -3,17 +3,15 @@ import numpy as np
 import pytest
 from jax.sharding import Mesh
 
-from maml_pointnet.learner import Network
-from maml_pointnet.methods.maml import Maml
-from maml_pointnet.models.pointnet import PointNet
-from maml_pointnet.training.devices import AXIS
-from maml_pointnet.training.meta_gradient import meta_gradient
+from maml_pointnet.runtime.devices import AXIS
+from maml_pointnet.training.step import meta_gradient
 from tests import reference
 
-NETWORK = Network(PointNet(3, stem=(6,), trunk=(7, 16), head=(8,), tnets=False))
-PARAMS = reference.awkward_params(NETWORK)
+METHOD = reference.method(
+    {"stem": (6,), "trunk": (7, 16), "head": (8,), "tnets": False}, inner_lr=0.1
+)
+PARAMS = reference.awkward_params(METHOD)
 EPISODES = [reference.awkward_episode(seed) for seed in range(5)]
-METHOD = Maml(NETWORK.apply, 0.1)
 one_task = jax.jit(jax.value_and_grad(METHOD.loss, has_aux=True))
 
 
@@ -21,14 +19,15 @@ one_task = jax.jit(jax.value_and_grad(METHOD.loss, has_aux=True))
 @pytest.mark.parametrize(
     ("tasks", "devices", "chunk"), [(4, 1, 1), (4, 2, 4), (5, 2, 2), (4, 3, 1), (1, 2, 1)]
 )
-def test_any_division_of_the_tasks_gives_their_mean(tasks, devices, chunk):
+def test_any_division_of_the_tasks_gives_their_mean(tasks, devices, chunk, monkeypatch):
     def task_loss(params, episodes, task):
         return METHOD.loss(params, jax.tree.map(lambda x: x[task], episodes), jax.random.key(0))
 
     mesh = Mesh(np.array(jax.devices("cpu")[:devices]), (AXIS,))
+    monkeypatch.setattr("maml_pointnet.runtime.devices.mesh", lambda: mesh)
     stacked = jax.tree.map(lambda *parts: np.stack(parts), *EPISODES)
     grads, loss, accuracy = jax.jit(
-        lambda *args: meta_gradient(task_loss, *args, tasks=tasks, chunk=chunk, mesh=mesh)
+        lambda *args: meta_gradient(task_loss, *args, tasks=tasks, chunk=chunk)
     )(PARAMS, stacked)
 
     each = [one_task(PARAMS, episode, jax.random.key(0)) for episode in EPISODES[:tasks]]

@@ -1,26 +1,22 @@
 import jax
 import numpy as np
 import pytest
-from jax.sharding import NamedSharding, PartitionSpec
 
-from maml_pointnet.training import devices, programs
+from maml_pointnet.runtime import devices, programs
 
 
 @pytest.fixture
 def scaled(tmp_path):
     """Scales ones by a compiled program, and counts how often it has been traced."""
-    mesh, traces = devices.task_mesh(), []
+    traces = []
 
     def run(factor, size=2, cache=tmp_path):
         def update(state, data):
             traces.append(factor)
-            return {"x": factor * state["x"]}, (data,)
+            return {"x": factor * state["x"]}, data
 
-        state, data = devices.replicate(({"x": np.ones(size, np.float32)}, np.int32(0)), mesh)
-        sharding = NamedSharding(mesh, PartitionSpec())
-        program = programs.compile_update(
-            update, state, data, sharding=sharding, settings=factor, cache=cache
-        )
+        state, data = devices.replicate(({"x": np.ones(size, np.float32)}, np.int32(0)))
+        program = programs.compile_update(update, state, data, settings=factor, folder=cache)
         return program(state, data)[0]["x"].tolist(), len(traces)
 
     return run

@@ -6,7 +6,7 @@ import pytest
 
 from data_prep.errors import UserError
 from maml_pointnet import config
-from maml_pointnet.training.run_folder import RunFolder
+from maml_pointnet.runs.folder import RunFolder
 from tests.commands import arrays, contents, finish, full_disk, metrics, results, wait_for_step
 
 

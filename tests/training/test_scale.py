@@ -4,8 +4,8 @@ import socket
 import numpy as np
 import pytest
 
-from maml_pointnet.training import devices
-from maml_pointnet.training.run import train
+from maml_pointnet.runtime import devices
+from maml_pointnet.training.loop import train
 from tests.commands import TINY, arrays, finish, metrics, results, wait_for_step
 from tests.reference import relative_error
 
@@ -67,7 +67,7 @@ def test_a_signal_to_one_host_saves_and_stops_both(project, tmp_path):
 
 def test_the_accelerators_schedule_gives_the_same_run(project, single, tmp_path, monkeypatch):
     """Bursts of steps, late fetches and batched tasks, here on three CPU devices."""
-    monkeypatch.setattr(devices, "is_cpu", lambda mesh: False)
+    monkeypatch.setattr(devices, "is_cpu", lambda: False)
     monkeypatch.setattr(devices, "_ACCELERATOR_STEPS", 4)
     monkeypatch.setattr(devices, "_ACCELERATOR_POINTS", 2000)
     namespace = {}

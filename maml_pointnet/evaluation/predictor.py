@@ -1,0 +1,73 @@
+"""The one path from clouds to probabilities, which `evaluate` and `predict` both take.
+
+clouds -> embed -> adapt (the support set) -> logits (a query) -> probabilities
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from data_prep.errors import UserError
+from maml_pointnet.methods.embedding import unit
+from maml_pointnet.methods.interface import Examples, Method
+from maml_pointnet.models.backbone import Clouds, Params
+from maml_pointnet.runtime import programs
+
+
+class Predictor:
+    """A method's functions, compiled. They can be called alone or traced into a larger program."""
+
+    def __init__(self, method: Method) -> None:
+        self.method = method
+        self.embed = programs.jit(method.embed)
+        self.adapt = programs.jit(self._adapt)
+        self.logits = programs.jit(method.predict)
+        self.own_logits = programs.jit(method.classify)
+        self.answer = programs.jit(self._answer)
+        self.left_out = programs.jit(self._left_out)
+        self.winners = programs.jit(self._winners)
+
+    def _adapt(self, params: Params, inputs: Any, labels: Int[Array, " examples"]) -> Any:
+        # Each class weighs the same in the loss, however many examples it has.
+        weights = 1 / jnp.bincount(labels, length=self.method.way)[labels]
+        return self.method.adapt(params, Examples(inputs, labels, weights))
+
+    def _answer(self, params: Params, adapted: Any, inputs: Any) -> tuple[Array, Array]:
+        """Gives the queries' logits, and their unit features."""
+        features = inputs
+        if not self.method.embeds:
+            fast, statistics = self.method.backbone_state(params, adapted)
+            features = unit(self.method.backbone(fast, inputs, statistics, None).features)
+        return self.logits(params, adapted, inputs), features
+
+    def _left_out(self, params: Params, inputs: Any, labels: Array, index: Array) -> Array:
+        """Gives an example's class, after adapting to all the others."""
+        others = jnp.arange(len(labels) - 1)
+        others += others >= index
+        adapted = self.adapt(params, select(inputs, others), labels[others])
+        return self.logits(params, adapted, select(inputs, index[None]))[0].argmax()
+
+    def _winners(self, params: Params, adapted: Any, clouds: Clouds) -> Int[Array, "clouds all"]:
+        fast, statistics = self.method.backbone_state(params, adapted)
+        return self.method.backbone.winners(fast, clouds, statistics)
+
+
+# Shared, so that cross-validation does not compile again for each fold.
+predictor_of = functools.lru_cache(16)(Predictor)
+
+
+def probabilities(logits: Float[np.ndarray, "*queries way"], temperature: float) -> np.ndarray:
+    if not np.isfinite(logits).all():
+        raise UserError(
+            "the model's outputs are not finite. Train it again with a lower inner_lr or meta_lr."
+        )
+    odds = np.exp((logits.astype(np.float64) - logits.max(-1, keepdims=True)) / temperature)
+    return odds / odds.sum(-1, keepdims=True)
+
+
+def select(inputs: Any, rows: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[rows], inputs)

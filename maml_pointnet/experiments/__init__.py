@@ -1,0 +1,1 @@
+"""The sweep of every experiment, and the report on its runs."""

@@ -1,1 +1,0 @@
-"""From run folders to tables, figures and the report."""

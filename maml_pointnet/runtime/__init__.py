@@ -1,0 +1,1 @@
+"""What every process needs: devices, compiled programs, caches, progress and tables."""

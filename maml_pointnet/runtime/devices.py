@@ -1,0 +1,97 @@
+"""The devices of every host, as one mesh over which tasks are divided."""
+
+import functools
+import itertools
+import platform
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from data_prep.parallel import available_cores
+
+AXIS = "tasks"
+
+# About 4 GB of activations in a second-order step.
+_ACCELERATOR_POINTS = 250_000
+_ACCELERATOR_STEPS = 50
+
+
+@functools.cache
+def mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), (AXIS,))
+
+
+def everywhere() -> NamedSharding:
+    return NamedSharding(mesh(), PartitionSpec())
+
+
+def is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def is_writer() -> bool:
+    """Whether this is the one process that writes files and messages."""
+    return jax.process_index() == 0
+
+
+def describe() -> str:
+    hosts, kind = jax.process_count(), jax.devices()[0].device_kind
+    return f"{mesh().size} × {kind}" + (f" on {hosts} hosts" if hosts > 1 else "")
+
+
+def hardware() -> str:
+    """Names the processor or the accelerators, so that a reader can judge a time."""
+    if not is_cpu():
+        return describe()
+    info = Path("/proc/cpuinfo")
+    name = info.exists() and re.search(r"^model name\s*: (.*)", info.read_text(), re.M)
+    cores = available_cores() * jax.process_count()
+    return f"{cores} CPU cores ({name[1] if name else platform.machine()})"
+
+
+def tasks_at_once(points_per_task: int) -> int:
+    """How many tasks a device should batch: one on a CPU, whose cache a task already fills."""
+    return 1 if is_cpu() else max(1, _ACCELERATOR_POINTS // points_per_task)
+
+
+def steps_at_once() -> int:
+    """How many steps to dispatch together: an accelerator's are too short to hide the host."""
+    return 1 if is_cpu() else _ACCELERATOR_STEPS
+
+
+def replicate(tree: Any) -> Any:
+    """Puts host arrays, which every host must hold alike, on every device."""
+
+    def place(value: np.ndarray) -> jax.Array:
+        return jax.make_array_from_callback(value.shape, everywhere(), lambda _: value)
+
+    return jax.tree.map(lambda value: place(np.asarray(value)), tree)
+
+
+def copy_to_host(tree: Any) -> Any:
+    """Copies arrays out, so that they outlive the next step, which overwrites the devices'."""
+    return jax.tree.map(lambda value: np.array(value.addressable_data(0)), tree)
+
+
+def one_ahead[Item](items: Iterable[Item]) -> Iterator[Item]:
+    """Yields each item once the next is made, so that a device's queue is never empty."""
+    return (item for item, _ in itertools.pairwise(itertools.chain[Any](items, [None])))
+
+
+def fetch_late(results: Iterable[Any]) -> Iterator[Any]:
+    """Fetches each result to the host: on an accelerator, once the next is queued."""
+    # On a CPU, queued work would only compete with the host and put off an answer to Ctrl-C.
+    return map(jax.device_get, results if is_cpu() else one_ahead(results))
+
+
+def from_all_hosts(value: int) -> list[int]:
+    """Gathers every host's `value`. All hosts must call this together."""
+    if jax.process_count() == 1:
+        return [value]
+    return multihost_utils.process_allgather(np.uint32(value)).tolist()

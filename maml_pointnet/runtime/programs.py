@@ -1,0 +1,126 @@
+"""Turns pure functions into compiled programs that are exact, small in memory and quick to load."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import PartitionSpec
+
+from maml_pointnet.runtime import cache, devices, launch
+
+# Read on import, so that it describes the code that runs even if the files change later.
+_CODE = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+
+
+def jit(function: Callable[..., Any], precision: str = "float32", **options: Any) -> Any:
+    """`jax.jit`, with all the products in `function` and its own derivatives at `precision`.
+
+    By default JAX lets recent GPUs keep ten bits of each factor, which spoils a meta-gradient.
+    """
+
+    @functools.wraps(function)
+    def traced(*arguments: Any) -> Any:
+        with jax.default_matmul_precision(precision):
+            return function(*arguments)
+
+    return jax.jit(traced, **options)
+
+
+def repeat(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, count: int) -> tuple[Any, Any]:
+    """Runs `state, result = step(state, index)` for each index below `count`, and returns both.
+
+    A derivative of this holds one step's activations at a time. It computes the earlier steps'
+    again, bar the values named "keep", which changes nothing as a step is a pure function.
+    """
+    if count > 1:
+        keep = jax.checkpoint_policies.save_only_these_names("keep")
+        early_step = jax.checkpoint(step, policy=keep, prevent_cse=False)
+        state, _ = lax.scan(early_step, state, jnp.arange(count - 1))
+    return step(state, count - 1)
+
+
+def map_tasks(function: Callable[[Array], Any], tasks: Array) -> Any:
+    """`jax.vmap`, except that a lone task is not batched, which traces and runs faster."""
+    if len(tasks) == 1:
+        return jax.tree.map(lambda value: value[None], function(tasks[0]))
+    return jax.vmap(function)(tasks)
+
+
+def on_each_device(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs `function` on every device, with whole arguments. It must give each the same result."""
+    mesh, whole = devices.mesh(), PartitionSpec()
+    # With check_vma on, JAX would sum each task's inner gradient across devices, which is wrong.
+    return jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
+
+
+class DeviceMap:
+    """Maps `function(*arguments, index)` over a range of indices, divided among the devices."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        def block(chunk: int, start: Array, arguments: tuple) -> Any:
+            def on_device(start: Array, arguments: tuple) -> Any:
+                indices = start + chunk * lax.axis_index(devices.AXIS) + jnp.arange(chunk)
+                results = map_tasks(functools.partial(function, *arguments), indices)
+                return lax.all_gather(results, devices.AXIS, tiled=True)
+
+            return on_each_device(on_device)(start, arguments)
+
+        self._block = jit(block, static_argnums=0)
+
+    def __call__(
+        self, *arguments: Any, count: int, points: int, done: Callable[[int], Any] = int
+    ) -> Any:
+        """Stacks the results on the host. An index holds `points`; `done` hears of progress."""
+        size = devices.mesh().size
+        chunk = min(devices.tasks_at_once(points), -(-count // size))
+        starts = range(0, count, chunk * size)
+        blocks = (self._block(chunk, np.int32(start), arguments) for start in starts)
+        results = []
+        for start, block in zip(starts, devices.fetch_late(blocks), strict=True):
+            results.append(block)
+            done(min(starts.step, count - start))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def compile_update(
+    update: Callable[..., Any], state: Any, data: Any, *, settings: object, folder: Path | None
+) -> Callable[..., Any]:
+    """Compiles `update(state, data) -> (state, array)`, to overwrite `state` in place.
+
+    JAX's own cache is keyed by the traced program, so each launch would spend seconds on tracing a
+    second derivative. The trace is kept in `folder`, keyed by everything that it can depend on:
+    the repr of `settings` must cover whatever `update` closes over.
+    """
+    leaves = jax.tree.leaves(state), jax.tree.leaves(data)
+    state_tree, trees = jax.tree.structure(state), jax.tree.structure((state, data))
+
+    def flat_update(state: list, data: list) -> tuple[list, Array]:
+        state, array = update(*jax.tree.unflatten(trees, [*state, *data]))
+        return jax.tree.leaves(state), array
+
+    versions = [metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")]
+    shapes = jax.tree.map(lambda leaf: (leaf.shape, leaf.dtype), leaves)
+    key = _CODE, versions, settings, shapes, devices.describe(), jax.config.values
+    path = folder and folder / f"trace-{hashlib.sha256(repr(key).encode()).hexdigest()}"
+    if not (path and (trace := cache.read(path))):
+        trace = bytes(jax.export.export(jax.jit(flat_update))(*leaves).serialize())
+        if path:
+            cache.write(path, trace)
+
+    call = jax.export.deserialize(bytearray(trace)).call
+    program = jax.jit(call, donate_argnums=0, out_shardings=devices.everywhere())
+    compiled = program.lower(*leaves).compile()
+    launch.release_freed_memory()
+
+    def run(state: Any, data: Any) -> tuple[Any, Array]:
+        state, array = compiled(jax.tree.leaves(state), jax.tree.leaves(data))
+        return jax.tree.unflatten(state_tree, state), array
+
+    return run

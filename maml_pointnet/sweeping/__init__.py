@@ -1,1 +1,0 @@
-"""The sweep: which runs it holds, how long they will take, and running them."""

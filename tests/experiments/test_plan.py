@@ -1,0 +1,44 @@
+import pytest
+
+from data_prep.errors import UserError
+from maml_pointnet.experiments.estimate import Estimate
+from maml_pointnet.experiments.plan import Plan, experiments
+from tests import commands
+
+
+def test_overrides_reach_every_run_but_leave_the_baselines_what_they_are(tmp_path):
+    changes = {"steps": 86, "inner_steps": 3, "seed": 9}
+    runs = {
+        r.name: r.config for r in Plan(tmp_path, tmp_path, changes, ["0", "3"], None, True).runs
+    }
+    assert len(runs) == 2 * (len(experiments()) - 1) + 2
+    assert {config.seed for config in runs.values()} == {9}
+    assert (runs["fold3/n5k2"].split, runs["fold3/n5k2"].steps) == ("paper:3", 86)
+    assert (runs["fold0/fast"].pretrain.steps, runs["fold0/siamese"].cycle.steps) == (80, 86)
+    assert runs["fold0/untrained"].steps == runs["fold0/scratch"].steps == 0
+    assert runs["fold0/protonet"].inner_steps == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "folds", "only", "message"),
+    [
+        ({}, ["5"], None, "0 to 4"),
+        ({}, ["0"], ["n4k4"], "n4k4"),
+        ({"n_way": 4}, ["0"], None, "n_way"),
+    ],
+)
+def test_a_plan_that_cannot_work_is_refused(tmp_path, changes, folds, only, message):
+    with pytest.raises(UserError, match=message):
+        Plan(tmp_path, tmp_path, changes, folds, only, False).runs  # noqa: B018
+
+
+def test_the_total_time_is_that_of_the_busiest_gpu():
+    totals = [Estimate([5, 1, 1, 2], "", gpus).total() for gpus in (0, 1, 2, 8)]
+    assert totals == [9, 9, 5, 5]
+
+
+def test_every_shipped_config_is_in_the_sweep_at_its_full_budget(tmp_path):
+    runs = Plan(tmp_path, tmp_path, {}, ["0"], None, False).runs
+    shipped = {path.stem for path in (commands.REPOSITORY / "configs").glob("*.py")}
+    assert {run.file for run in runs} == shipped - {"demo"}
+    assert {key for run in runs for key in run.changes} == {"split", "data"}
