@@ -1,0 +1,13 @@
+"""ANIL at MAML's budget: python -m maml_pointnet.train --config=configs/anil.py"""
+
+from ml_collections import ConfigDict
+
+from maml_pointnet.config import PAPER_QUICK, paper_cell
+
+QUICK = PAPER_QUICK
+
+
+def get_config() -> ConfigDict:
+    config = paper_cell(n_way=3, k_shot=3)
+    config.method = "anil"
+    return config
