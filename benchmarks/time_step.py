@@ -44,7 +44,7 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
             evaluator.episodes(state.params, pool, episodes)
             return (time.perf_counter() - start) / episodes
 
-        episode_seconds(1)
+        episode_seconds(10)  # compiles for as many at once as the timed call batches
         episodes = min(MOST_EPISODES, 10 * int(budget / episode_seconds(10) / 10 + 1))
         result = {"seconds": episode_seconds(episodes), "episodes": episodes}
     elif mode == "save":

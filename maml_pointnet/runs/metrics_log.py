@@ -40,6 +40,7 @@ class MetricsLog:
         self._lines = [line for line in read(folder) if line["step"] <= step]
         self._unlogged = [] if self.current else list(unlogged)
         self._events: RecordWriter | None = None
+        self._next_flush = 0.0
 
     @property
     def current(self) -> Line:
@@ -66,7 +67,7 @@ class MetricsLog:
 
     def close(self) -> None:
         if self._events:
-            with contextlib.suppress(OSError):  # `_mirror` has raised it already
+            with contextlib.suppress(OSError):  # the next `open` makes the events again
                 self._events.close()
 
     def count(self, metrics: list[float], seconds: float) -> None:
@@ -96,7 +97,9 @@ class MetricsLog:
         with atomic.explained(self._folder.events):
             for event in events:
                 self._events.write(event.SerializeToString())
-            self._events.flush()
+            if time.monotonic() > self._next_flush:  # a flush waits for the disk
+                self._events.flush()
+                self._next_flush = time.monotonic() + 1
 
 
 def _encode(line: Line) -> bytes:
