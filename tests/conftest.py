@@ -1,11 +1,18 @@
 import shutil
 
 import jax
+import jaxtyping
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from data_prep import synthetic
+from tests import shapes
 from tests.commands import Project
+
+# Every call within the tests' own process is checked against its annotated shapes.
+jaxtyping.Array = jax.Array | np.ndarray  # as JAX takes either
+jaxtyping.install_import_hook("maml_pointnet", f"{shapes.__name__}.checked")
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -5,6 +5,7 @@ import pytest
 
 from data_prep.errors import UserError
 from maml_pointnet import config
+from tests import reference
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -68,3 +69,19 @@ def test_the_backbones_steps_follow_the_runs_until_they_are_set(name, shipped, d
     assert settings.pretrain.steps == doubled
     settings.pretrain.steps, settings.steps = 7, 9
     assert (settings.pretrain.steps, settings.steps) == (7, 9)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"method": "mamml"}, "'mamml'. Choose anil or maml or"),
+        ({"method": "interface"}, "'interface'. Choose"),
+        ({"method": "os.path"}, "'os.path'. Choose"),
+        ({"backbone": "dgcnn"}, "'dgcnn'. Choose pointnet or"),
+        ({"method": "scratch"}, "Set steps to 0"),
+        ({"pretrain__steps": 5}, "has no pretrain.steps"),
+    ],
+)
+def test_an_unknown_name_or_a_stage_that_the_method_lacks_is_refused(changes, message):
+    with pytest.raises(UserError, match=message):
+        reference.method(**changes).stages()

@@ -3,14 +3,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import softmax
 from sklearn.neighbors import NearestCentroid
 
-from data_prep import store
+from data_prep import clouds, store
+from data_prep.sampling import Sampling
+from maml_pointnet import FewShotClassifier
 from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.episodes import Sampler
 from maml_pointnet.evaluation.evaluator import Evaluator
 from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.methods.interface import Method
+from maml_pointnet.runs import model
 from tests.commands import results
 from tests.reference import on_features
 
@@ -39,8 +43,8 @@ def test_accuracies_agree_with_scikit_learn(project):
     for index in range(20):
         key = jax.random.fold_in(jax.random.key(5), index)
         support, query = jax.device_get(draw(pool, key))
-        model = NearestCentroid().fit(support.inputs.points.max(1), support.labels)
-        expected.append(model.score(query.inputs.points.max(1), query.labels))
+        nearest = NearestCentroid().fit(support.inputs.points.max(1), support.labels)
+        expected.append(nearest.score(query.inputs.points.max(1), query.labels))
     np.testing.assert_allclose(found, expected)
     assert Score.of(found) == pytest.approx((np.mean(expected), 1.96 * stats.sem(expected)))
 
@@ -51,8 +55,8 @@ def test_one_support_set_answers_all_the_query_sets(project):
     found = evaluator(2500).episodes({}, corpus.pool(corpus.data.label < 9), 7, "one_support")
 
     extents = corpus.data.points.max(1)
-    model = NearestCentroid().fit(extents[found.support[0].ravel()], np.arange(3).repeat(2))
-    expected = [model.predict(extents[queries]) for queries in found.queries]
+    nearest = NearestCentroid().fit(extents[found.support[0].ravel()], np.arange(3).repeat(2))
+    expected = [nearest.predict(extents[queries]) for queries in found.queries]
     np.testing.assert_array_equal(found.logits.argmax(-1), expected)
 
 
@@ -115,3 +119,26 @@ def test_the_initial_checkpoint_is_a_run_of_no_steps(project, finished, tmp_path
 )
 def test_a_mistake_gets_a_message(project, finished, flag, message):
     assert message in project.run("evaluate", f"--workdir={finished[0]}", flag, status=1).stderr
+
+
+@pytest.mark.parametrize("which", ["bundled", "maml"])
+def test_an_episode_gets_the_probabilities_that_a_user_would(project, finished, tmp_path, which):
+    source, stored = finished[0] if which == "maml" else None, store.load(project.data)
+    trained = model.load(source)
+    shapes = (
+        store.Shape(clouds.from_array(points[:48], Sampling(), name), str(label), name)
+        for points, label, name in zip(stored.points[:40], stored.label, stored.ids, strict=False)
+    )
+    store.write(tmp_path / "small.h5", shapes, source="small", synthetic=True)
+    corpus = Corpus(tmp_path / "small.h5")
+    data, pool = corpus.data, corpus.pool(corpus.data.label >= 0)
+
+    found = Evaluator(trained.method).episodes(trained.params, pool, 2)
+
+    for logits, support, queries in zip(found.logits, found.support, found.queries, strict=True):
+        labels = np.indices(support.shape)[0].ravel()
+        classifier = FewShotClassifier(source).fit(data.points[support.ravel()], labels)
+        expected = softmax(logits / trained.temperature, axis=1)
+        np.testing.assert_allclose(
+            classifier.predict_proba(data.points[queries]), expected, atol=2e-3
+        )

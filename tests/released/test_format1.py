@@ -5,6 +5,7 @@ exported model and two saved classifiers. answers.json is what that release made
 write either again with later code.
 """
 
+import importlib
 import json
 import tarfile
 from pathlib import Path
@@ -14,10 +15,12 @@ import numpy as np
 import pytest
 
 from data_prep import store
-from maml_pointnet import FewShotClassifier
+from maml_pointnet import FewShotClassifier, config
 from maml_pointnet.data.corpus import Corpus
+from maml_pointnet.evaluation.results import summary
 from maml_pointnet.evaluation.stored import evaluate
 from maml_pointnet.experiments.runs import find_runs
+from maml_pointnet.runs import formats, model
 from maml_pointnet.runs.folder import RunFolder
 from maml_pointnet.runs.model import method_of
 from maml_pointnet.training.checkpointer import Checkpointer
@@ -115,6 +118,39 @@ def test_a_run_trains_on(project, tmp_path):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_runs_state_is_whole(name):
     folder = RunFolder(Path(name))
-    config, record = folder.read()
-    trainer = Trainer(method_of(config), len(record["train_classes"]))
-    assert Checkpointer(folder, jax.eval_shape(trainer.initial_state)).resumed.step == config.steps
+    settings, record = folder.read()
+    trainer = Trainer(method_of(settings), len(record["train_classes"]))
+    assert (
+        Checkpointer(folder, jax.eval_shape(trainer.initial_state)).resumed.step == settings.steps
+    )
+
+
+def test_other_defaults_change_no_stored_model(monkeypatch):
+    """The bundled file lacks a dozen settings, and all of that release lack `precision`."""
+    before = [config.flatten(model.load(name).config) for name in (None, "runs/n3k3", "model.npz")]
+    changed = config.defaults()
+    changed.update(min_max=True, precision="bfloat16", weight_decay=0.5)
+    monkeypatch.setattr(config, "defaults", lambda: changed)
+    importlib.reload(formats)
+
+    after = [config.flatten(model.load(name).config) for name in (None, "runs/n3k3", "model.npz")]
+
+    assert after == before
+    assert {(c["min_max"], c["precision"]) for c in after} == {(False, "float32")}
+
+
+def test_every_setting_has_a_value_for_files_that_lack_it():
+    """If this fails, add the new setting to runs/when_absent.json."""
+    migrated = formats.migrate({"format_version": 1, "config": {}}, "a file")["config"]
+    assert config.flatten(migrated).keys() == config.flatten(config.defaults()).keys()
+
+
+@pytest.mark.parametrize("name", ["protonet", "untrained"])
+def test_a_stored_protonet_is_a_run_of_todays_config(name):
+    stored, shipped = RunFolder(Path("runs", name)).read()[0], config.shipped(name)
+    assert (stored.method, stored.pretrain.loss) == ("protonet", shipped.pretrain.loss)
+    assert (shipped.method, shipped.inner_steps) == ("protonet", stored.inner_steps)
+
+
+def test_a_finished_run_still_prints_its_result():
+    assert "accuracy: " in summary(RunFolder(Path("runs/n3k3")).results())
