@@ -83,9 +83,7 @@ def defaults() -> ConfigDict:
 def paper_cell(n_way: int, k_shot: int) -> ConfigDict:
     """Gives the settings of one cell of the paper's Table 2."""
     config = defaults()
-    config.n_way = n_way
-    config.k_shot = k_shot
-    config.meta_lr = {3: 4e-4, 5: 5e-5}[n_way]
+    config.update(n_way=n_way, k_shot=k_shot, meta_lr={3: 4e-4, 5: 5e-5}[n_way])
     return config
 
 

@@ -50,7 +50,7 @@ def main(*scans: str) -> None:
 
     from maml_pointnet.prediction.scans import classify_scans
 
-    if faults := classify_scans(*inputs, FLAGS.familiarity, plot):
+    if faults := classify_scans(*inputs, 4 if FLAGS.familiarity else 3, plot):
         raise UserError(f"{faults} of the inputs got no answer. Each is named above.")
 
 

@@ -65,7 +65,7 @@ def measure(
         **task,
         "num_points": min(config.num_points, corpus.rows),
         "protocol": protocol,
-        "inner_steps": config.inner_steps,
+        "inner_steps": config.inner_steps if model.method.has_inner_steps else 0,
         "perturb": None,
         "episode_seed": evaluator.seed,
         "classes": classes,

@@ -76,15 +76,12 @@ class MetaTest:
     def _protocol(self, asked: str | None, corpus: Corpus, wants_episodes: bool) -> str:
         names = np.array(corpus.data.class_names)
         new = ", ".join(names[outputs(corpus.data.class_names, self.model.train_classes) < 0])
-        obstacles = {
-            "a supervised model": self.model.method.protocol != "classes",
-            f"a model that was trained on {new}": new,
-            "no flag about episodes": wants_episodes,
-        }
-        need = next((text for text, holds in obstacles.items() if holds), None)
-        if asked == "classes" and need:
-            raise UserError(f"--protocol=classes needs {need}.")
-        return asked or ("random" if need else "classes")
+        needs = ["a supervised model"] * (self.model.method.protocol != "classes")
+        needs += [f"a model that was trained on {new}"] * bool(new)
+        needs += ["no flag about episodes"] * wants_episodes
+        if asked == "classes" and needs:
+            raise UserError(f"--protocol=classes needs {needs[0]}.")
+        return asked or ("random" if needs else "classes")
 
     def _part(self, data: Path | None, part: str, protocol: str) -> str | None:
         """Names the part to test, or None for all: never what may have trained a classifier."""

@@ -14,8 +14,8 @@ from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.evaluation.results import Results
 from maml_pointnet.experiments import paper
 from maml_pointnet.experiments.paper import EvaluationSpec
-from maml_pointnet.experiments.runs import Recipe, Run, data_name
-from maml_pointnet.plots.gallery import Tile
+from maml_pointnet.experiments.runs import Recipe, Run, data_name, validations
+from maml_pointnet.plots.gallery import Rows, Tile
 from maml_pointnet.prediction.classifier import FewShotClassifier
 from maml_pointnet.runs.metrics_log import Line
 
@@ -26,7 +26,7 @@ _TRANSFER = EvaluationSpec(3, 3, "transfer")
 
 class Scene(NamedTuple):
     caption: str
-    rows: list[tuple[str, list[Tile | None]]]
+    rows: Rows
 
 
 def learning_curves(lines: list[Line]) -> Figure | None:
@@ -41,12 +41,7 @@ def learning_curves(lines: list[Line]) -> Figure | None:
     left.set(xlabel="step", ylabel="training loss", xlim=(0, 1.04 * steps[-1]))
     left.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     right.plot(steps, [100 * line["accuracy"] for line in trained], label="training", **style)
-    scores = {
-        line["step"]: Score(line["validation_accuracy"], line["validation_ci95"])
-        for line in lines
-        if line.get("validation_accuracy") is not None
-    }
-    if scores:
+    if scores := validations(lines):
         _scores(right, scores, "C0", "validation")
     right.set(xlabel="step", ylabel="accuracy (%)")
     right.legend(fontsize="small")
@@ -96,17 +91,14 @@ def against_inner_steps(recipes: list[Recipe]) -> Figure | None:
 
 def figure_1(runs: list[Run]) -> Scene | None:
     """Draws one task as the paper does: of a full run's 3×3 transfer, if there is one."""
-    for run in sorted(runs, key=lambda run: (_TRANSFER not in run.figures, run.departures)):
-        if results := _with_example(run):
-            return _task(run, results)
-    return None
+    ranked = sorted(runs, key=lambda run: (_TRANSFER not in run.figures, run.departures))
+    return next((_task(run, *example) for run in ranked if (example := _example(run))), None)
 
 
 def critical_points(run: Run) -> Scene | None:
     classifier = FewShotClassifier(run.folder.path)
-    if results := _with_example(run):
-        data, example = corpus.find(results["data"], run.config.data).data, results["example"]
-        support, queries = (_rows(data, example[part]) for part in ("support", "queries"))
+    if example := _example(run):
+        _, data, support, queries = example
         labels = np.indices(support.shape)[0].ravel()
         classifier.fit([_cloud(data, shape) for shape in support.ravel()], labels)
         shapes = queries.T.ravel()
@@ -117,12 +109,11 @@ def critical_points(run: Run) -> Scene | None:
         shapes = firsts[:: max(1, len(firsts) // _CRITICAL_CLOUDS)]
     else:
         return None
-    shapes = shapes[:_CRITICAL_CLOUDS]
-    found = classifier.critical_points([_cloud(data, shape) for shape in shapes])
-    tiles: list[Tile | None] = [
-        Tile(points, f"{_name(data, shape)}\n{(wins > 0).sum()} of {len(wins)}", "Greys", wins)
-        for shape, (points, wins) in zip(shapes, found, strict=True)
-    ]
+    tiles = []
+    for shape in shapes[:_CRITICAL_CLOUDS]:
+        ((points, wins),) = classifier.critical_points([_cloud(data, shape)])
+        caption = f"{_name(data, shape)}\n{(wins > 0).sum()} of {len(wins)}"
+        tiles.append(Tile(points, caption, "Greys", wins))
     return Scene(_credit(run), [("", tiles)])
 
 
@@ -149,24 +140,26 @@ def _finished(figure: Figure, part: str) -> Figure:
     return figure
 
 
-def _with_example(run: Run) -> Results | None:
-    candidates = (run.figures.get(key) for key in (_TRANSFER, EvaluationSpec(*run.cell)))
-    return next((results for results in candidates if results and results.get("example")), None)
+def _example(run: Run) -> tuple[Results, Dataset, np.ndarray, np.ndarray] | None:
+    """Finds results with an example episode, and gives its data, support shapes and queries."""
+    for results in map(run.figures.get, (_TRANSFER, EvaluationSpec(*run.cell))):
+        if results and (example := results.get("example")):
+            data = corpus.find(results["data"], run.config.data).data
+            rows = np.vectorize(data.ids.index)
+            return results, data, rows(example["support"]), rows(example["queries"])
+    return None
 
 
-def _task(run: Run, results: Results) -> Scene:
-    data, example = corpus.find(results["data"], run.config.data).data, results["example"]
-    support, queries = (_rows(data, example[part]) for part in ("support", "queries"))
+def _task(run: Run, results: Results, data: Dataset, support: Any, queries: Any) -> Scene:
+    example = results["example"]
     names = [_name(data, shapes[0]) for shapes in support]
     found = np.array(example["found"])
     wrong = found != np.arange(len(found))[:, None]
     rows = []
     # Of a task too large to draw, the mistakes are kept.
     for label in np.sort(np.argsort(~wrong.any(1), kind="stable")[:_MOST_ROWS]):
-        tiles: list[Tile | None] = [
-            Tile(_cloud(data, shape)[:_POINTS], "support", "Greys")
-            for shape in support[label, :_MOST_SHOTS]
-        ]
+        shown = support[label, :_MOST_SHOTS]
+        tiles = [Tile(_cloud(data, shape)[:_POINTS], "support", "Greys") for shape in shown]
         for index in np.sort(np.argsort(~wrong[label], kind="stable")[:_MOST_SHOTS]):
             missed = bool(wrong[label, index])
             caption = f"taken for {names[found[label, index]]}" if missed else "query"
@@ -180,10 +173,6 @@ def _task(run: Run, results: Results) -> Scene:
 
 def _credit(run: Run) -> str:
     return f"{run.name} ({run.method.title}, {run.status} run)"
-
-
-def _rows(data: Dataset, ids: list[list[str]]) -> np.ndarray:
-    return np.array([[data.ids.index(name) for name in row] for row in ids])
 
 
 def _cloud(data: Dataset, shape: int) -> np.ndarray:

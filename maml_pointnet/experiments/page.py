@@ -27,9 +27,9 @@ _CSV = Kind("a report's tables", (".csv",), lambda path: b"table,method,row,valu
 def write_report(root: Path, out: Path) -> list[Path]:
     """Writes the page and the files beside it, and returns their paths."""
     out = _PAGE.check(out)
-    markdown = _MARKDOWN.check(_beside(out, "tables.md"))
-    spreadsheet = _CSV.check(_beside(out, "tables.csv"))
-    picture = gallery.PICTURE.check(_beside(out, "figure1.png"))
+    markdown = _MARKDOWN.check(out.with_name(f"{out.stem}-tables.md"))
+    spreadsheet = _CSV.check(out.with_name(f"{out.stem}-tables.csv"))
+    picture = gallery.PICTURE.check(out.with_name(f"{out.stem}-figure1.png"))
     runs, notes = find_runs(root)
     grouped = group([run for run in runs if run.method.protocol != "classes"])
     few_shot = tables.few_shot_tables(grouped)
@@ -90,10 +90,6 @@ def _noting(part: str, notes: list[str]) -> Iterator[None]:
         yield
     except UserError as fault:
         notes.append(f"{part} is left out: {fault}")
-
-
-def _beside(out: Path, ending: str) -> Path:
-    return out.with_name(f"{out.stem}-{ending}")
 
 
 def _template() -> jinja2.Template:

@@ -71,19 +71,13 @@ class Run:
     def figures(self) -> dict[EvaluationSpec, Results]:
         """Every result that the run has. Training gives the two of its own task."""
         found = dict(self.stored)
-        scored = [line for line in self.lines if line.get("validation_accuracy") is not None]
+        scores = validations(self.lines)
+        step = max(scores, key=lambda step: scores[step].accuracy, default=None)
         if self.results:
-            found[EvaluationSpec(*self.cell)] = self.results
-            scored = [line for line in scored if line["step"] == self.results["step"]]
-        if scored:
-            best = max(scored, key=lambda line: line["validation_accuracy"])
-            found[EvaluationSpec(*self.cell, "validation")] = {
-                "accuracy": best["validation_accuracy"],
-                "ci95": best["validation_ci95"],
-                "episodes": self.config.evaluation.validation_episodes,
-                "num_points": self.record["num_points"],
-                "data": self.record["data"],
-            }
+            found[EvaluationSpec(*self.cell)], step = self.results, self.results["step"]
+        if step in scores:
+            facts = self.record | {"episodes": self.config.evaluation.validation_episodes}
+            found[EvaluationSpec(*self.cell, "validation")] = facts | scores[step]._asdict()
         return {key: results for key, results in found.items() if results["accuracy"] is not None}
 
 
@@ -135,6 +129,12 @@ def group(runs: list[Run]) -> list[Recipe]:
         remarks += recipe.runs[0].departures
         recipe.title += f" ({', '.join(remarks)})" if remarks else ""
     return list(recipes.values())
+
+
+def validations(lines: list[Line]) -> dict[Any, Score]:
+    """Gives the score at each validated step."""
+    scored = (line for line in lines if line.get("validation_accuracy") is not None)
+    return {x["step"]: Score(x["validation_accuracy"], x["validation_ci95"]) for x in scored}
 
 
 def data_name(identity: dict[str, Any]) -> str:

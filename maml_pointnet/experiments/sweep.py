@@ -29,13 +29,12 @@ def sweep(plan: Plan, sources: dict[str, str | None], only_plan: bool = False) -
     for name, path in missing.items():
         if not sources[name] and path.name != f"{name}.h5":
             raise UserError(f"{path} does not exist. Prepare it, or name its source with --{name}.")
-    work = list(plan.remaining())
     for name, path in paths.items():
         if name in missing:
             print(f"First, prepare {path} from {sources[name] or 'a download'}.")
         elif sources[name]:
             print(f"{path} is already prepared. Remove it to prepare it again from --{name}.")
-    gpus = _show_plan(plan, work)
+    gpus = _show_plan(plan, list(plan.remaining()))
     if only_plan:
         return
 
@@ -58,10 +57,8 @@ def sweep(plan: Plan, sources: dict[str, str | None], only_plan: bool = False) -
     if subprocess.run(_command("maml_pointnet.report", out, "--", str(plan.workdir))).returncode:
         failures["the report"] = "its message is above."
     if failures:
-        lines = (f"{name}: {reason}" for name, reason in failures.items())
-        raise UserError(
-            "\n  ".join(["these failed, and the same command tries them again:", *lines])
-        )
+        lines = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
+        raise UserError(f"these failed, and the same command tries them again:{lines}")
 
 
 def _show_plan(plan: Plan, work: list[Work]) -> int:

@@ -20,11 +20,9 @@ _TABLE_2 = {
     ("validation", "disjoint"): "The paper validates on a single meta-batch.",
 }
 _PROTOCOLS = {"random": "random episodes", "disjoint": "disjoint tasks"}
+_ONE_SUPPORT = "The intervals cover the queries alone. Another support set gives other figures."
 _TABLE_1 = {
-    "one_support": (
-        "one support set with 100 query sets",
-        "The intervals cover the queries alone. Another support set gives other figures.",
-    ),
+    "one_support": ("one support set with 100 query sets", _ONE_SUPPORT),
     "random": ("100 tasks with new classes each", ""),
 }
 
@@ -171,12 +169,9 @@ def _columns(recipes: list[Recipe], part: str, protocol: str) -> list[Column]:
         folds = len({run.config.split for figure in figures.values() for run in figure.runs})
         cells = {}
         for task, figure in figures.items():
-            remarks = {
-                f"{len(figure.runs)} of {folds} folds": len(figure.runs) < folds,
-                "unfinished": not all(run.results for run in figure.runs),
-            }
-            remark = ", ".join(text for text, holds in remarks.items() if holds)
-            cells[task] = _cell(figure.score, _facts([figure]))._replace(remark=remark)
+            remarks = [f"{len(figure.runs)} of {folds} folds"] * (len(figure.runs) < folds)
+            remarks += ["unfinished"] * (not all(run.results for run in figure.runs))
+            cells[task] = _cell(figure.score, _facts([figure]))._replace(remark=", ".join(remarks))
         if cells:
             synthetic = any(a["data"]["synthetic"] for f in figures.values() for a in f.results)
             columns.append(Column(recipe.title, cells, _facts(list(figures.values())), synthetic))

@@ -9,13 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from maml_pointnet.methods.interface import (
-    Draw,
-    Episode,
-    Loss,
-    Method,
-    Output,
-)
+from maml_pointnet.methods.interface import Draw, Episode, Loss, Method, Output
 from maml_pointnet.models.backbone import Clouds, Params
 from maml_pointnet.runtime import devices, programs
 

@@ -98,7 +98,7 @@ class Method:
         raise NotImplementedError
 
     def calibrate(self, params: Params, draw: Draw) -> Params:
-        """Sets the parameters that are measured on training clouds, and not learned."""
+        """Sets any parameters that are measured on training clouds. It is asked if it `embeds`."""
         return params
 
     def embed(self, params: Params, clouds: Clouds) -> Any:

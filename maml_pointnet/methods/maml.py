@@ -3,32 +3,27 @@
 Lines 5 to 8, for one task, are `Maml`. Line 10, the outer update, is `training/step.py`.
 """
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
-from flax import struct
 from jaxtyping import PRNGKeyArray
 
-from maml_pointnet.methods.interface import (
-    Episode,
-    Examples,
-    Logits,
-    Loss,
-    Method,
-    Output,
-)
+from maml_pointnet.methods.interface import Episode, Examples, Logits, Loss, Method, Output
 from maml_pointnet.models.backbone import Clouds, Params, apply_head
 from maml_pointnet.runtime.programs import repeat
 
 
-class Maml(struct.PyTreeNode):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Maml:
     """MAML for any tree of parameters and any `apply(params, inputs, statistics, key)`."""
 
-    apply: Callable[..., Output] = struct.field(pytree_node=False)
-    inner_lr: Any = 0.4  # or a tree with a rate for each part, and None for a part that stays
-    inner_steps: int = struct.field(pytree_node=False, default=1)
-    second_order: bool = struct.field(pytree_node=False, default=True)
+    apply: Callable[..., Output]
+    inner_lr: Any = 0.4  # or a tree of rates, with None for what stays; or a function giving one
+    inner_steps: int = 1
+    second_order: bool = True
 
     def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> Loss:
         """Adapts to the support set, and scores the queries."""
@@ -37,7 +32,7 @@ class Maml(struct.PyTreeNode):
         output = self.apply(fast, episode.query.inputs, statistics, query_key)
         return output.loss(episode.query)
 
-    @jax.jit
+    @functools.partial(jax.jit, static_argnums=0)
     def inner_update(
         self, params: Params, support: Examples, key: PRNGKeyArray | None = None
     ) -> tuple[Params, Any]:
@@ -59,12 +54,13 @@ class Maml(struct.PyTreeNode):
         return repeat(step, params, self.inner_steps)
 
 
-def _descend(params: Params, rates: Any, grads: Params) -> Params:
-    """Gives `params - rates * grads`."""
+def _descend(params: Params, inner_lr: Any, grads: Params) -> Params:
+    """Gives `params - inner_lr * grads`."""
 
     def part(rate: Any, params: Params, grads: Params) -> Params:
         return params if rate is None else jax.tree.map(lambda p, g: p - rate * g, params, grads)
 
+    rates = inner_lr(params) if callable(inner_lr) else inner_lr
     return jax.tree.map(part, rates, params, grads, is_leaf=lambda rate: rate is None)
 
 
@@ -82,10 +78,10 @@ class MamlMethod(Method):
         return self.backbone.init(key) | {"logits": self.backbone.zero_head(self.way)}
 
     def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> Loss:
-        return self._maml(params).loss(params, episode, key)
+        return self._maml().loss(params, episode, key)
 
     def adapt(self, params: Params, support: Examples) -> tuple[Params, Any]:
-        return self._maml(params).inner_update(params, support)
+        return self._maml().inner_update(params, support)
 
     def predict(self, params: Params, adapted: tuple[Params, Any], queries: Clouds) -> Logits:
         fast, statistics = adapted
@@ -97,13 +93,12 @@ class MamlMethod(Method):
         return Output(apply_head(params["logits"], features), statistics, penalty)
 
     def inner_rates(self, params: Params) -> Params:
-        """Gives `Maml.inner_lr`, by the name of each top-level part."""
+        """Gives each top-level part its rate in the inner steps, or None if it stays."""
         tnet_rate = self.config.inner_lr if self.config.adapt_tnets else None
         return {name: tnet_rate if "_tnet" in name else self.config.inner_lr for name in params}
 
-    def _maml(self, params: Params) -> Maml:
-        config = self.config
-        return Maml(self.apply, self.inner_rates(params), config.inner_steps, config.second_order)
+    def _maml(self) -> Maml:
+        return Maml(self.apply, self.inner_rates, self.config.inner_steps, self.config.second_order)
 
 
 METHOD = MamlMethod

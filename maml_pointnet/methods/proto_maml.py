@@ -11,14 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from maml_pointnet.methods.embedding import Features, unit
-from maml_pointnet.methods.interface import (
-    Episode,
-    Examples,
-    Logits,
-    Loss,
-    Output,
-    Stage,
-)
+from maml_pointnet.methods.interface import Episode, Examples, Logits, Loss, Output, Stage
 from maml_pointnet.methods.maml import Maml
 from maml_pointnet.methods.protonet import Linear, ProtoNet, Prototypes
 from maml_pointnet.models.backbone import Params

@@ -12,15 +12,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from maml_pointnet.methods.embedding import Embedding, Features, unit
-from maml_pointnet.methods.interface import (
-    Draw,
-    Episode,
-    Examples,
-    Logits,
-    Loss,
-    Output,
-    Stage,
-)
+from maml_pointnet.methods.interface import Draw, Episode, Examples, Logits, Loss, Output, Stage
 from maml_pointnet.models.backbone import Clouds, Params
 from maml_pointnet.runtime import devices, programs
 

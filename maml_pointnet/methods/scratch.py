@@ -9,13 +9,7 @@ from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from data_prep.errors import UserError
-from maml_pointnet.methods.interface import (
-    Examples,
-    Logits,
-    Method,
-    Output,
-    Stage,
-)
+from maml_pointnet.methods.interface import Examples, Logits, Method, Output, Stage
 from maml_pointnet.models.backbone import Clouds, Params
 
 

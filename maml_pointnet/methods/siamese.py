@@ -9,12 +9,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from maml_pointnet.methods.embedding import Embedding, Features
-from maml_pointnet.methods.interface import (
-    Episode,
-    Examples,
-    Logits,
-    Loss,
-)
+from maml_pointnet.methods.interface import Episode, Examples, Logits, Loss
 from maml_pointnet.models.backbone import Params
 
 

@@ -25,7 +25,7 @@ class Neighbourhoods(NamedTuple):
 def describe(
     points: Float[Array, "rows 3"], mask: Bool[Array, " rows"], count: int, radii: tuple[float, ...]
 ) -> Float[Array, "features count"]:
-    """Features of about unit size for the first `count` rows, with all real rows as neighbours."""
+    """Describes the first `count` rows by numbers near 1, with all real rows as neighbours."""
     weights = (mask / mask.sum()).astype(points.dtype)
     xyz = jnp.where(mask, points.T, 0)
     xyz -= (xyz * weights).sum(1, keepdims=True)
@@ -47,7 +47,7 @@ def describe(
 
 
 def neighbourhoods(xyz: Array, weights: Array, count: int, radius: float) -> Neighbourhoods:
-    """Moments under a bell of deviation about `radius`.
+    """Measures moments under a bell of deviation about `radius`.
 
     Unlike a set of nearest neighbours it does not grow as a scan thins, and it needs no search.
     """
@@ -71,7 +71,7 @@ def neighbourhoods(xyz: Array, weights: Array, count: int, radius: float) -> Nei
 
 
 def _own_heading(xyz: Array, weights: Array, spread: Array, real: Array) -> Float[Array, "3 3"]:
-    """The turn that lines walls and edges up with x and y, with the longer side along x."""
+    """Finds the turn that lines walls and edges up with x and y, with the longer side along x."""
 
     def doubled_angle(spread: Array) -> Array:
         return spread[0, 0] - spread[1, 1] + 2j * spread[0, 1]
@@ -87,7 +87,7 @@ def _own_heading(xyz: Array, weights: Array, spread: Array, real: Array) -> Floa
 
 
 def _place_features(xyz: Array, weights: Array, count: int) -> list[Array]:
-    """Where a point lies: in true proportions, and with each axis scaled to the object's."""
+    """Says where a point lies: in true proportions, and with each axis scaled to the object's."""
     scaled = xyz / jnp.sqrt((xyz**2 * weights).sum(1, keepdims=True) + 1e-3)
     low = jnp.where(weights > 0, xyz[2], jnp.inf).min()
     high = jnp.where(weights > 0, xyz[2], -jnp.inf).max()
@@ -111,7 +111,7 @@ def _place_features(xyz: Array, weights: Array, count: int) -> list[Array]:
 
 
 def _surface_features(spread: Array, place: Array) -> list[Array]:
-    """The shape of a neighbourhood, without an eigendecomposition."""
+    """Describes the shape of a neighbourhood, without an eigendecomposition."""
     # The adjugate of a flat patch's covariance is a multiple of n n', for its normal n.
     rows = [jnp.cross(spread[i - 2], spread[i - 1], axis=0) for i in range(3)]
     adjugate = jnp.stack(rows)

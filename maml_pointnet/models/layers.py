@@ -49,7 +49,7 @@ class Points(NamedTuple):
 
 
 def cloud_moments(z: Float[Array, "clouds features"]) -> tuple[Array, Array]:
-    """Each feature's mean and variance, with the variance of few clouds drawn to the layer's mean.
+    """Gives each feature's mean and variance, with that of few clouds drawn to the layer's mean.
 
     Among three clouds some features hardly vary, by chance, and dividing by that blows queries up.
     """
@@ -60,7 +60,7 @@ def cloud_moments(z: Float[Array, "clouds features"]) -> tuple[Array, Array]:
 
 
 def pooled(module: nn.Module, x: Array, mask: Array, kernel: Array) -> Array:
-    """`max_pool`, which also writes its critical points if the `winners` collection is open."""
+    """Runs `max_pool`, and writes its critical points if the `winners` collection is open."""
     if module.is_mutable_collection("winners") and not module.is_initializing():
         module.sow("winners", "rows", critical_points(x, mask, kernel))
     return max_pool(x, mask, kernel)
@@ -75,7 +75,7 @@ class _NormalisedLayer(nn.Module):
         return self.param("kernel", init, (self.features, inputs))
 
     def normalisation(self, measure: Callable[[], tuple[Array, Array]]) -> tuple[Array, Array]:
-        """Batch normalisation, written as `z * gain + shift`."""
+        """Gives batch normalisation in the form `z * gain + shift`."""
         mean, variance = self.variable("statistics", "moments", measure).value
         scale = self.param("scale", nn.initializers.ones, (self.features,))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
@@ -83,7 +83,7 @@ class _NormalisedLayer(nn.Module):
         return gain, bias - mean * gain
 
     def folded(self, x: Points) -> tuple[Array, Array]:
-        """The kernel and shift of the one affine map that equals this layer before its ReLU."""
+        """Gives the kernel and shift of the affine map that equals this layer before its ReLU."""
         kernel = self.weights(x.width)
         gain, shift = self.normalisation(lambda: output_moments(x, kernel))
         return kernel * gain[:, None], shift
@@ -119,7 +119,7 @@ class CloudLayer(_NormalisedLayer):
 
 @jax.jit
 def output_moments(x: Points, kernel: Float[Array, "outputs width"]) -> tuple[Array, Array]:
-    """Mean and variance of `x @ kernel.T` over all real points, without computing it.
+    """Gives the mean and variance of `x @ kernel.T` over all real points, without computing it.
 
     For `z = W x`, the mean is `W mean(x)` and the variance is `diag(W cov(x) W')`.
     """
@@ -132,7 +132,7 @@ def output_moments(x: Points, kernel: Float[Array, "outputs width"]) -> tuple[Ar
 
 @jax.jit
 def rectified_layer(x: Points, kernel: Float[Array, "outputs width"], shift: Array) -> Points:
-    """`relu(x @ kernel.T + shift)` at every real point."""
+    """Computes `relu(x @ kernel.T + shift)` at every real point."""
     if x.transform is None:
         # A kernel for each cloud here too: XLA then derives every order without transposed copies.
         kernels = jnp.broadcast_to(kernel.T, (len(x.values), *kernel.T.shape))
@@ -161,9 +161,7 @@ def _masked_relu(z: Array, mask: Array) -> Array:
 
 
 @_masked_relu.defjvp
-def _masked_relu_jvp(
-    primals: tuple[Array, Array], tangents: tuple[Array, Array]
-) -> tuple[Array, Array]:
+def _masked_relu_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     # Reading the slope off the output means that the input need not be kept.
     y = _masked_relu(*primals)
     return y, jnp.where(y > 0, tangents[0], 0)

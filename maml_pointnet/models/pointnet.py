@@ -7,10 +7,13 @@ A method adds its own last layer.
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from maml_pointnet.models import layers
 from maml_pointnet.models.layers import CloudLayer, PointLayer, Points, PooledLayer
+from maml_pointnet.models.pooling import Inputs, Mask
+
+Features = Float[Array, "clouds features"]
 
 
 class PointNet(nn.Module):
@@ -25,9 +28,7 @@ class PointNet(nn.Module):
     orthogonality: float = 0.0
 
     @nn.compact
-    def __call__(
-        self, points: Float[Array, "clouds points width"], mask: Bool[Array, "clouds points"]
-    ) -> tuple[Float[Array, "clouds features"], Float[Array, ""]]:
+    def __call__(self, points: Inputs, mask: Mask) -> tuple[Features, Float[Array, ""]]:
         penalty = jnp.zeros((), points.dtype)
         x = Points.of(jnp.where(mask[..., None], points, 0), mask)
         if self.tnets and x.width == 3:  # described points are already turned to their own heading
@@ -50,7 +51,7 @@ class Encoder(nn.Module):
     dropout: float = 0.0
 
     @nn.compact
-    def __call__(self, x: Points) -> Float[Array, "clouds features"]:
+    def __call__(self, x: Points) -> Features:
         for index, width in enumerate(self.trunk[:-1]):
             x = PointLayer(width, name=f"point_{index}")(x)
         features = PooledLayer(self.trunk[-1], name="pooled")(x)
@@ -76,7 +77,7 @@ class TNet(nn.Module):
 
 
 def orthogonality_penalty(transform: Float[Array, "clouds width width"]) -> Float[Array, ""]:
-    """The mean of `|I - A A'|²`. Unsquared, the norm would have no gradient at the identity."""
+    """Averages `|I - A A'|²`. Unsquared, the norm would have no gradient at the identity."""
     error = jnp.eye(transform.shape[-1]) - transform @ transform.mT
     return jnp.square(error).sum((1, 2)).mean()
 
@@ -91,9 +92,7 @@ class ShallowPointNet(nn.Module):
     features: int
 
     @nn.compact
-    def __call__(
-        self, points: Float[Array, "clouds points width"], mask: Bool[Array, "clouds points"]
-    ) -> tuple[Float[Array, "clouds features"], float]:
+    def __call__(self, points: Inputs, mask: Mask) -> tuple[Features, float]:
         x = nn.relu(nn.Dense(self.hidden, kernel_init=nn.initializers.he_normal())(points))
         init = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
         x = layers.pooled(self, x, mask, self.param("pooled", init, (self.features, self.hidden)))

@@ -11,17 +11,18 @@ from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Float, Int
 
+Inputs = Float[Array, "clouds points inputs"]
+Mask = Bool[Array, "clouds points"]
+Kernel = Float[Array, "channels inputs"]
+Winners = Int[Array, "clouds channels"]
+
 # Points scored at once on a CPU, where the scores should stay in the cache.
 _CPU_TILE = 1280
 
 
 @jax.jit
-def max_pool(
-    x: Float[Array, "clouds points inputs"],
-    mask: Bool[Array, "clouds points"],
-    kernel: Float[Array, "channels inputs"],
-) -> Float[Array, "clouds channels"]:
-    """Each channel's largest value of `x @ kernel.T` over the points that `mask` marks real."""
+def max_pool(x: Inputs, mask: Mask, kernel: Kernel) -> Float[Array, "clouds channels"]:
+    """Takes each channel's largest value of `x @ kernel.T` over the real points."""
     clouds, points, inputs = x.shape
     winners = critical_points(lax.stop_gradient(x), mask, lax.stop_gradient(kernel))
     # A backward pass that recomputes the forward one need not search again.
@@ -32,22 +33,18 @@ def max_pool(
     return jnp.einsum("cbi,ci->cb", gathered, kernel).T
 
 
-def critical_points(
-    x: Float[Array, "clouds points inputs"],
-    mask: Bool[Array, "clouds points"],
-    kernel: Float[Array, "channels inputs"],
-) -> Int[Array, "clouds channels"]:
-    """The real point at which each channel of `x @ kernel.T` is largest."""
+def critical_points(x: Inputs, mask: Mask, kernel: Kernel) -> Winners:
+    """Finds the real point at which each channel of `x @ kernel.T` is largest."""
     return lax.platform_dependent(x, mask, kernel, cpu=search_in_tiles, default=search_at_once)
 
 
-def search_at_once(x: Array, mask: Array, kernel: Array) -> Array:
-    """`critical_points` as one product and one reduction, which suits an accelerator."""
+def search_at_once(x: Inputs, mask: Mask, kernel: Kernel) -> Winners:
+    """Finds them by one product and one reduction, which suits an accelerator."""
     return jnp.where(mask[..., None], x @ kernel.T, -jnp.inf).argmax(1).astype(jnp.int32)
 
 
-def search_in_tiles(x: Array, mask: Array, kernel: Array) -> Array:
-    """`critical_points` a tile at a time, without `argmax`, which is slow on a CPU."""
+def search_in_tiles(x: Inputs, mask: Mask, kernel: Kernel) -> Winners:
+    """Finds them a tile at a time, without `argmax`, which is slow on a CPU."""
     clouds, points, _ = x.shape
     tiles = -(-points // _CPU_TILE)
     size = -(-points // tiles)

@@ -1,6 +1,7 @@
 """A picture of clouds in labelled rows."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -22,12 +23,15 @@ class Tile(NamedTuple):
     wrong: bool = False  # marks the cloud as a mistake
 
 
+Rows = Sequence[tuple[str, Sequence[Tile | None]]]  # each with its label
+
+
 def shortened(name: str) -> str:
     """Keeps the end of a name, as much as fits above a tile."""
     return name if len(name) <= 22 else f"…{name[-21:]}"
 
 
-def draw(rows: list[tuple[str, list[Tile | None]]], title: str, path: Path) -> None:
+def draw(rows: Rows, title: str, path: Path) -> None:
     """Writes the format that the suffix of `path` names."""
     from matplotlib.figure import Figure  # slow to load, and most predictions draw nothing
 

@@ -57,10 +57,7 @@ class FewShotClassifier:
         support_up: str | None = None,
         columns: str | None = None,
     ) -> None:
-        self.model = model
-        self.up = up
-        self.support_up = support_up
-        self.columns = columns
+        self.model, self.up, self.support_up, self.columns = model, up, support_up, columns
 
     def fit(self, clouds: Iterable[Cloud], labels: Iterable[Any]) -> Self:
         """Adapts the model to two or more classes, with any number of examples of each."""

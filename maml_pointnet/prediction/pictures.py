@@ -47,9 +47,7 @@ class Overview:
         for name in classes[:_CLASSES]:
             files = self._examples.get(name, [])
             examples = [tile(file, of_examples, "example", "Greys") for file in files[:width]]
-            scans = [
-                tile(file, of_scans, f"{chance:.0%}", "Blues") for chance, file in self._scans[name]
-            ]
+            scans = [tile(file, of_scans, f"{p:.0%}", "Blues") for p, file in self._scans[name]]
             gap = [None] * (width - len(examples))
             rows[f"{name}\n{self._counts[name]} predicted"] = [*examples, *gap, *scans]
         title = "Examples (grey), and the" if width else "The"
@@ -63,8 +61,7 @@ def draw_critical_points(classifier: FewShotClassifier, files: list[File], out: 
     """Writes the picture, and returns a line about each file."""
     if len(files) > _MOST_FILES:
         raise UserError(f"a picture holds {_MOST_FILES} clouds, and these are {len(files)}.")
-    tiles: list[gallery.Tile | None] = []
-    lines = []
+    tiles, lines = [], []
     for file, (points, wins) in zip(files, classifier.critical_points(files), strict=True):
         name, count = Path(file.shown).name, f"{(wins > 0).sum()} of {len(points)} points"
         lines.append(f"{file.shown}: {count} are critical")

@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -28,14 +28,10 @@ _NAME_EXAMPLES = "Name the examples with --support=DIR, where DIR has a folder p
 
 
 def classify_scans(
-    classifier: FewShotClassifier,
-    support: Path | None,
-    paths: list[Path],
-    familiarity: bool,
-    plot: Path | None,
+    classifier: FewShotClassifier, support: Path | None, paths: list[Path], columns: int, plot: Any
 ) -> int:
-    """Writes the CSV to standard output, and returns how many queries got no answer."""
-    faults, columns = 0, 4 if familiarity else 3
+    """Prints so many of the CSV's `columns`, and returns how many queries got no answer."""
+    faults = 0
     with contextlib.ExitStack() as stack:
         answers: Callable[[list[File]], Iterator[Answer | UserError]] = classifier.answers
         if support:
@@ -43,7 +39,7 @@ def classify_scans(
             _say(f"model: {classifier.model_name_}", *_verdict(classifier, examples))
         else:
             model = models.load(classifier.model)
-            if familiarity or model.method.protocol != "classes":
+            if "familiarity" in _COLUMNS[:columns] or model.method.protocol != "classes":
                 raise UserError(f"there is nothing to compare the scans with. {_NAME_EXAMPLES}")
             answers, examples = functools.partial(_own_answers, model, classifier), []
             _say(f"model: {model.name}, on the classes that it was trained on")

@@ -84,7 +84,7 @@ class Loop:
         """Trains to the last step. A signal raises KeyboardInterrupt once the state is saved."""
         config, log, stages = self._config, self._log, self._trainer.stages
         # Saving calibrates the backbone, which is wasted if that is about to be trained.
-        is_wasted = self._method.embeds and config.steps and self._stage_of(1).trains_backbone
+        is_wasted = self._method.embeds and config.steps and self._trains_backbone(1)
         if not self._saved.resumed and not is_wasted:
             self._save()
         with progress.bar("train", config.steps, "step", initial=log.step) as self._bar:
@@ -106,8 +106,8 @@ class Loop:
                             raise KeyboardInterrupt
                     self._validate_if_due()
 
-    def _stage_of(self, step: int) -> Stage:
-        return next(stage for stage in self._trainer.stages if step <= stage.end)
+    def _trains_backbone(self, step: int) -> bool:
+        return next(stage for stage in self._trainer.stages if step <= stage.end).trains_backbone
 
     def _compile(self, stage: Stage, steps: int) -> Callable:
         program = self._trainer.compile(stage, steps, self._state, self._training)
@@ -128,8 +128,7 @@ class Loop:
             if len(bad := np.flatnonzero(~np.isfinite(burst).all(1))):
                 raise UserError(
                     f"the loss or its gradient is not finite at step {log.step + bad[0] + 1}. The "
-                    "last good checkpoint is intact. Lower inner_lr or meta_lr, and choose another "
-                    "--workdir."
+                    "checkpoints are intact. Lower inner_lr or meta_lr, in another --workdir."
                 )
             for metrics in burst.tolist():
                 log.count(metrics, (clock - before) / len(burst))
@@ -139,7 +138,8 @@ class Loop:
             self._bar.update(len(burst))
 
     def _save(self) -> None:
-        if not self._log.step or self._stage_of(self._log.step).trains_backbone:
+        step = self._log.step
+        if self._method.embeds and (not step or self._trains_backbone(step)):
             params = calibrated(self._method, self._state.params, self._training)
             self._state = self._state._replace(params=params)
         self._saved.save(self._state)
