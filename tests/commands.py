@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -15,7 +16,7 @@ from maml_pointnet.config import defaults
 
 def get_config():
     config = defaults()
-    config.update(num_points=48, k_shot=2, steps=300, meta_lr=3e-3)
+    config.update(num_points=48, k_shot=2, steps=300, meta_batch=2, meta_lr=3e-3)
     config.update(eval_every=70, checkpoint_every=45, log_every=20)
     config.model.update(stem=(16,), trunk=(16, 64), head=(32,), tnets=False, dropout=0.05)
     config.augment.noise = 0.01
@@ -37,6 +38,10 @@ def get_config():
 """
 
 
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
 def after(statement):
     """Python's arguments to run `statement`, then become the Python of the arguments that follow.
 
@@ -56,14 +61,14 @@ class Project:
 
     def __init__(self, root):
         self.root = root
+        self.source = REPOSITORY
         self.data = root / "data" / "modelnet40.h5"
         (root / "tiny.py").write_text(TINY)
         (root / "fast.py").write_text(FAST)
 
     def start(self, command, *flags, devices=1, launcher=(), config="tiny"):
         environment = os.environ | {
-            "PYTHONPATH": str(REPOSITORY),
-            "XDG_CACHE_HOME": str(self.root / "cache"),
+            "PYTHONPATH": str(self.source),
             "JAX_PLATFORMS": "cpu",
             "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
             "JAX_NUM_CPU_DEVICES": str(devices),

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import jax
@@ -20,6 +21,16 @@ jax.config.update("jax_num_cpu_devices", 3)
 jax.config.update("jax_default_matmul_precision", "highest")
 # Tiny problems spend their time compiling. The `optimised` fixture compiles as users do.
 jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def commands_share_their_compiling(tmp_path_factory, worker_id):
+    """With every other command and worker, but not with the user's cache or an earlier test run."""
+    folder = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str(
+        (folder if worker_id == "master" else folder.parent) / "cache"
+    )
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

@@ -8,13 +8,14 @@ import sys
 
 import pytest
 
-from tests.commands import REPOSITORY
+from tests.commands import REPOSITORY, blocks
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+def scripts(page):
+    """A block that starts with a path is a file to add, which test_sweep.py adds and runs."""
+    return [block for block in blocks(page, "python") if not re.match(r"# \S+\.py\n", block)]
 
 
 @pytest.fixture
@@ -22,13 +23,12 @@ def folder(parts, tmp_path, monkeypatch):
     for name in ("examples", "scans"):
         shutil.copytree(parts / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return tmp_path
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if scripts(p)], ids=lambda p: p.name)
 def test_the_python_examples_run(page, folder):
-    script = "\n".join(blocks(page, "python"))
+    script = "\n".join(scripts(page))
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -11,10 +11,7 @@ from tests.commands import REPOSITORY, results
 
 def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
     def python(*arguments):
-        environment = os.environ | {
-            "PYTHONPATH": str(tmp_path / "site"),
-            "XDG_CACHE_HOME": str(tmp_path / "cache"),
-        }
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True
@@ -44,7 +41,16 @@ def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
     )
     assert len(answers.splitlines()) == 1 + 15
     python("-m", "data_prep.folder", "--source", parts / "all", "--out=data/modelnet40.h5")
-    small = ("steps=1", "num_points=16", "model.tnets=False", "evaluation.test_episodes=2")
+    small = (
+        "steps=1",
+        "num_points=16",
+        "model.tnets=False",
+        "model.head=()",
+        "model.stem=(8,)",
+        "model.trunk=(8, 8)",
+        "evaluation.test_episodes=2",
+        "evaluation.validation_episodes=2",
+    )
     overrides = (f"--config.{setting}" for setting in small)
     python("-m", "maml_pointnet.train", "--config=configs/n3k1.py", *overrides)
     assert results(tmp_path / "runs" / "n3k1")["k_shot"] == 1

@@ -177,3 +177,13 @@ def test_inner_steps_are_charted_on_validation_classes_alone():
 def test_a_folder_without_runs_is_refused(tmp_path):
     with pytest.raises(UserError, match="holds no run"):
         write_report(tmp_path, tmp_path / "out.html")
+
+
+def test_any_method_gets_a_column_after_the_papers(copy, tmp_path):
+    for name in ("anil", "meta_sgd", "n3k3"):
+        copy(name, config.shipped(name).to_dict())
+    assert [method for method, _ in ours(report(tmp_path)[1], "test")] == [
+        "MAML",
+        "ANIL",
+        "Meta-SGD",
+    ]

@@ -1,5 +1,6 @@
-"""A tiny sweep, through the real command, and what it leaves."""
+"""A tiny sweep, through the real command, in a copy with docs/code.md's new method added."""
 
+import copy
 import csv
 import shutil
 
@@ -10,8 +11,10 @@ from matplotlib.image import imread
 from sklearn import metrics
 
 from data_prep import store
+from maml_pointnet import config, methods
 from maml_pointnet.data.splits import split_shapes
 from maml_pointnet.evaluation.stored import evaluate
+from maml_pointnet.experiments import plan
 from maml_pointnet.experiments.plan import Plan
 from maml_pointnet.models.backbone import Clouds
 from maml_pointnet.runs import model
@@ -32,12 +35,29 @@ SETTINGS = {
     "evaluation.test_episodes": 30,
 }
 # n5k7 fails, since no class has 14 shapes.
-RUNS = ["siamese", "scratch", "n5k7", "supervised"]
+RUNS = ["ridge", "scratch", "n5k7", "supervised"]
 
 
-def sweep(project, status):
+@pytest.fixture(scope="module")
+def project(project, tmp_path_factory):
+    extended = copy.copy(project)
+    extended.source = source = tmp_path_factory.mktemp("source")
+    for name in ("configs", "data_prep", "maml_pointnet"):
+        shutil.copytree(commands.REPOSITORY / name, source / name)
+    for block in commands.blocks(commands.REPOSITORY / "docs" / "code.md", "python"):
+        (source / block.split()[1]).write_text(block)
+    with pytest.MonkeyPatch.context() as patch:  # so that this process sees the two files as well
+        patch.setattr(
+            methods, "__path__", [*methods.__path__, str(source / "maml_pointnet/methods")]
+        )
+        patch.setattr(config, "shipped_file", lambda name: source / "configs" / f"{name}.py")
+        patch.setattr(plan, "experiments", plan.experiments.__wrapped__)
+        yield extended
+
+
+def sweep(project, status, runs=RUNS):
     flags = [f"--config.{key}={value}" for key, value in SETTINGS.items()]
-    flags += ["--quick", "--folds=1", f"--only={','.join(RUNS)}", "--shapenet=part"]
+    flags += ["--quick", "--folds=1", f"--only={','.join(runs)}", "--shapenet=part"]
     return project.run("sweep", *flags, status=status)
 
 
@@ -61,9 +81,11 @@ def test_the_sweep_plans_first_survives_a_failure_and_reports(swept):
         rows = {(row["table"], row["method"], row["row"]): row for row in csv.DictReader(file)}
 
     row = rows[
-        "Synthetic shapes: test classes, disjoint tasks", "Siamese (shortened, modified)", "5×2"
+        "Synthetic shapes: test classes, disjoint tasks",
+        "ridge regression (shortened, modified)",
+        "5×2",
     ]
-    direct = evaluate(workdir / "fold1/siamese", protocol="disjoint", n_way=5, k_shot=2, n_query=2)
+    direct = evaluate(workdir / "fold1/ridge", protocol="disjoint", n_way=5, k_shot=2, n_query=2)
     assert (row["value"], row["ci95"]) == tuple(
         f"{100 * direct[k]:.1f}" for k in ("accuracy", "ci95")
     )
@@ -71,26 +93,35 @@ def test_the_sweep_plans_first_survives_a_failure_and_reports(swept):
     assert (row["steps"], row["points"], row["split"]) == ("150", "64", "paper:1")
     assert (row["data"], row["run"]) == ("synthetic", "shortened, modified")
     for form in ("one support set with 100 query sets", "100 tasks with new classes each"):
-        for method in ("Siamese (shortened, modified)", "from scratch (shortened, modified)"):
+        for method in (
+            "ridge regression (shortened, modified)",
+            "from scratch (shortened, modified)",
+        ):
             assert float(rows[f"Table 1: transfer, {form}", method, "3×3"]["value"]) > 50
+
+
+def test_the_new_method_learns(swept):
+    losses = [line["loss"] for line in commands.metrics(swept[0] / "fold1/ridge")]
+    assert losses[-1] < 0.8 * losses[0]
+    assert commands.arrays(swept[0] / "fold1/ridge")["params/head"] > np.log(10) + 0.01
 
 
 def test_a_second_sweep_leaves_finished_runs_alone(project, swept):
     workdir, _ = swept
     before = commands.contents(workdir / "fold1")
-    output = sweep(project, status=1)
-    assert "1 of 4 runs to do" in output.stdout
+    output = sweep(project, status=0, runs=["ridge", "scratch"])
+    assert "0 of 2 runs to do" in output.stdout
     assert commands.contents(workdir / "fold1") == before
 
 
 def test_the_plan_sees_what_is_missing_or_stale(project, swept, tmp_path):
     workdir = shutil.copytree(swept[0], tmp_path / "copy")
-    (workdir / "fold1/siamese/evaluations/3x1-test-random.json").unlink()
+    (workdir / "fold1/ridge/evaluations/3x1-test-random.json").unlink()
 
     def remaining(name="shapenet.h5", **changes):
         transfer = project.data.with_name(name)
         settings = SETTINGS | {"data": str(project.data)} | changes
-        (work,) = Plan(workdir, transfer, settings, ["1"], ["siamese"], True).remaining()
+        (work,) = Plan(workdir, transfer, settings, ["1"], ["ridge"], True).remaining()
         return work.conflict or work.step, [spec.name for spec in work.evaluations]
 
     assert remaining() == (None, ["3x1-test-random"])

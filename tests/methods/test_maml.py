@@ -8,7 +8,7 @@ from maml_pointnet.methods.maml import Maml
 from tests import reference
 
 pytestmark = pytest.mark.usefixtures("float64")
-SMALL = {"stem": (6, 5), "trunk": (6, 7, 16), "head": (9, 8), "tnet_gain": 0.3}
+SMALL = {"stem": (6,), "trunk": (7, 16), "head": (8,), "tnet_gain": 0.3}
 NO_TNETS = {"stem": (6,), "trunk": (7, 16), "head": (8,), "tnets": False}
 
 

@@ -153,3 +153,11 @@ def test_pretraining_losses_equal_scikit_learns():
     assert float(protonet.loss(params, Episode(even, QUERY), key)[0]) == pytest.approx(
         by_cosine + 0.25
     )
+
+
+def test_the_heads_gradient_compares_no_two_scores_for_equality():
+    """As `max` would. A compiler may round two copies of a score apart, and then it is 0/0."""
+    method, params = proto_maml(2), {"head": HEAD}
+    adapted = method.adapt(params, SUPPORT)
+    slope = jax.grad(lambda queries: method.predict(params, adapted, queries).sum())
+    assert " eq " not in str(jax.make_jaxpr(slope)(QUERY.inputs))

@@ -106,6 +106,7 @@ def test_no_name_becomes_a_formula(name):
 def test_evaluate_uses_the_bundled_model_and_names_seen_classes(project, tmp_path):
     assert "--data" in project.run("evaluate", status=1).stderr
     flags = (f"--data={project.data}", "--n_way=5", "--episodes=50", f"--out={tmp_path / 'a.json'}")
+    flags += ("--num_points=256",)
 
     output = project.run("evaluate", *flags)
 

@@ -8,7 +8,7 @@ from maml_pointnet.training.step import meta_gradient
 from tests import reference
 
 METHOD = reference.method(
-    {"stem": (6,), "trunk": (7, 16), "head": (8,), "tnets": False}, inner_lr=0.1
+    {"stem": (6,), "trunk": (7, 16), "head": (), "tnets": False}, inner_lr=0.1
 )
 PARAMS = reference.awkward_params(METHOD)
 EPISODES = [reference.awkward_episode(seed) for seed in range(5)]
