@@ -1,16 +1,23 @@
 """Runs the real commands, as a user would, on a tiny network."""
 
 import json
+import multiprocessing
 import os
 import re
+import runpy
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
 REPOSITORY = Path(__file__).parents[1]
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    ["flax.linen", "optax", "h5py", "scipy.spatial", "tensorboardX", "matplotlib.figure"]
+)
 TINY = """
 from maml_pointnet.config import defaults
 
@@ -67,24 +74,29 @@ class Project:
         (root / "fast.py").write_text(FAST)
 
     def start(self, command, *flags, devices=1, launcher=(), config="tiny"):
-        environment = os.environ | {
-            "PYTHONPATH": str(self.source),
-            "JAX_PLATFORMS": "cpu",
-            "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
-            "JAX_NUM_CPU_DEVICES": str(devices),
-        }
-        config = [f"--config={config}.py"] if command in ("train", "demo") else []
+        settings = {name.upper(): str(value) for name, value in _settings(command, devices).items()}
         return subprocess.Popen(
-            [sys.executable, *launcher, "-m", f"maml_pointnet.{command}", *config, *flags],
+            [sys.executable, *launcher, "-m", *_arguments(command, flags, config)],
             cwd=self.root,
-            env=environment,
+            env=os.environ | settings | {"PYTHONPATH": str(self.source)},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
         )
 
-    def run(self, command, *flags, status=0, **options):
-        return finish(self.start(command, *flags, **options), status)
+    def run(self, command, *flags, status=0, devices=1, launcher=(), config="tiny"):
+        """Runs to the end. If it can, it forks a process that has the libraries loaded already."""
+        if launcher or command == "sweep":
+            options = {"devices": devices, "launcher": launcher, "config": config}
+            return finish(self.start(command, *flags, **options), status)
+        arguments = _arguments(command, flags, config)
+        with tempfile.TemporaryDirectory() as name:
+            outputs = Path(name, "stdout"), Path(name, "stderr")
+            how = arguments, self.root, dict(os.environ), _settings(command, devices), outputs
+            (process := _FORKS.Process(target=_become, args=how)).start()
+            process.join(240)
+            process.kill()
+            return _checked(arguments, process.exitcode, status, *map(Path.read_text, outputs))
 
     def train(self, *flags, **options):
         return self.run("train", *flags, **options)
@@ -95,9 +107,42 @@ def finish(process, status=0):
         stdout, stderr = process.communicate(timeout=240)
     finally:
         process.kill()
-    assert process.returncode == status, stderr
+    return _checked(process.args, process.returncode, status, stdout, stderr)
+
+
+def _checked(arguments, found, status, stdout, stderr):
+    assert found == status, stderr
     assert "Traceback" not in stderr, stderr
-    return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+    return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+
+
+def _arguments(command, flags, config):
+    config = [f"--config={config}.py"] if command in ("train", "demo") else []
+    return [f"maml_pointnet.{command}", *config, *map(str, flags)]
+
+
+def _settings(command, devices):
+    # Tiny networks spend their time compiling, and the bundled one running.
+    return {
+        "jax_platforms": "cpu",
+        "jax_disable_most_optimizations": command != "predict",
+        "jax_num_cpu_devices": devices,
+    }
+
+
+def _become(arguments, folder, environment, settings, outputs):
+    """Does what `python -m` does, in a fork."""
+    import jax
+
+    os.chdir(folder)
+    os.environ.update(environment, GLIBC_TUNABLES="")  # or the command would restart itself
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    jax.config.update("jax_dump_ir_to", environment.get("JAX_DUMP_IR_TO", ""))
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    sys.argv = arguments
+    runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
 
 
 def wait_for_step(process, workdir, step):

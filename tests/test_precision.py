@@ -27,8 +27,7 @@ def products(tmp_path, monkeypatch):
 
 
 def test_training_evaluating_and_predicting_use_full_float32(project, parts, products, tmp_path):
-    short = "--config.steps=2", "--config.pretrain.steps=1", "--config.augment.cut=0.5"
-    project.train(f"--workdir={tmp_path / 'run'}", *short, config="fast")
+    project.train(f"--workdir={tmp_path / 'run'}", config="fast", devices=2)
     project.run("predict", f"--support={parts / 'examples'}", min((parts / "scans").iterdir()))
     assert results(tmp_path / "run")["precision"] == "float32"
     assert len(products()) >= 6

@@ -60,7 +60,7 @@ class Evaluator:
         members = devices.copy_to_host(pool.members)
         shapes, labels = members[members >= 0], outputs[np.nonzero(members >= 0)[0]]
         logits = _each(self._classes, (params, pool), shapes, self.sampler.rows(pool), "shape")
-        no_support = np.zeros((len(shapes), 0, 0), int)
+        no_support = np.zeros((len(shapes), logits.shape[-1], 0), int)
         return Predictions(logits, labels[:, None], no_support, shapes[:, None])
 
     def embedded(self, params: Params, pool: AnyPool) -> AnyPool:

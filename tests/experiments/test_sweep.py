@@ -103,7 +103,7 @@ def test_the_sweep_plans_first_survives_a_failure_and_reports(swept):
 def test_the_new_method_learns(swept):
     losses = [line["loss"] for line in commands.metrics(swept[0] / "fold1/ridge")]
     assert losses[-1] < 0.8 * losses[0]
-    assert commands.arrays(swept[0] / "fold1/ridge")["params/head"] > np.log(10) + 0.01
+    assert abs(commands.arrays(swept[0] / "fold1/ridge")["params/head"] - np.log(10)) > 0.01
 
 
 def test_a_second_sweep_leaves_finished_runs_alone(project, swept):

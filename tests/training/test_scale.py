@@ -11,6 +11,7 @@ from tests.reference import relative_error
 
 # Few steps, because training amplifies rounding; and a meta-batch that two devices cannot halve.
 SHORT = ("--config.steps=6", "--config.log_every=1", "--config.meta_batch=3")
+SHORT += ("--config.model.head=()",)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +75,7 @@ def test_the_accelerators_schedule_gives_the_same_run(project, single, tmp_path,
     exec(TINY, namespace)
     settings = namespace["get_config"]()
     settings.update(data=str(project.data), steps=6, log_every=1, meta_batch=3)
+    settings.model.head = ()
 
     train(settings, tmp_path)
 
