@@ -38,9 +38,7 @@ def relative_error() -> float:
 
     chunk = devices.tasks_at_once(points[0].size // 3)
     with jax.enable_x64():
-        ours = jax.jit(lambda *args: meta_gradient(task_loss, *args, tasks=TASKS, chunk=chunk)[0])(
-            params, points
-        )
+        ours = jax.jit(lambda p, x: meta_gradient(task_loss, p, x, TASKS, chunk)[0])(params, points)
 
     theirs = {
         name: torch.tensor(value, requires_grad=True)

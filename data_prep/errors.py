@@ -42,5 +42,7 @@ def _parse_flags(define_flags: Callable[[], object], argv: list[str]) -> list[st
         return app.parse_flags_with_usage(argv)
     except (AttributeError, LookupError, TypeError) as error:
         # How ml-collections reports a --config.KEY that does not fit the config file.
-        cause = str(error).replace("\\n", " ").replace("\\", "").strip("'\"")
+        cause = (
+            str(error).replace("\\n", " ").replace("\\", "").strip("'\"").replace("' Did", ". Did")
+        )
         raise UserError(f"a setting does not fit the config: {cause}") from error

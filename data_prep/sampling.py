@@ -28,10 +28,12 @@ class Sampling:
     columns: str | None = None  # a table's x, y and z: names, or numbers from 1, such as "2,3,4"
 
     def __post_init__(self) -> None:
-        if self.up not in (None, *UP_AXES) or self.method not in METHODS or self.seed < 0:
+        if self.up not in (None, *UP_AXES):
+            raise UserError(f"up is {self.up!r}. It must be one of {' '.join(UP_AXES)}.")
+        if self.method not in METHODS or self.seed < 0:
             raise UserError(
-                f"up is {self.up!r}, sampling {self.method!r} and seed {self.seed}. They must be "
-                f"one of {' '.join(UP_AXES)}, one of {' '.join(METHODS)}, and at least 0."
+                f"sampling is {self.method!r} and seed {self.seed}. "
+                f"They must be one of {' '.join(METHODS)}, and at least 0."
             )
         if self.columns is not None:
             try:

@@ -129,7 +129,9 @@ def check(config: ConfigDict) -> None:
     settings = flatten(config)
     added = settings.keys() - flatten(defaults()).keys()
     if unknown := [name for name in added if not name.startswith(f"{config.method}.")]:
-        raise UserError(f"there is no setting {min(unknown)}. docs/training.md lists them.")
+        raise UserError(
+            f"method {config.method} has no setting {min(unknown)}. See docs/training.md."
+        )
     for name, value in settings.items():
         if name in added:
             continue

@@ -24,12 +24,8 @@ class Corpus:
         for array in (data.points, data.num_points, data.label):
             crc = zlib.crc32(array.data, crc)
         # What a run folder and a result record of their data.
-        self.identity: dict[str, Any] = {
-            "path": str(path.resolve()),
-            "source": data.source,
-            "synthetic": data.synthetic,
-            "crc32": f"{crc:08x}",
-        }
+        self.identity: dict[str, Any] = {"path": str(path.resolve()), "source": data.source}
+        self.identity |= {"synthetic": data.synthetic, "crc32": f"{crc:08x}"}
 
     def pool(self, shapes: np.ndarray) -> Pool:
         """Pools the masked shapes. All pools share one copy of the points, and one program."""

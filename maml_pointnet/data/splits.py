@@ -51,10 +51,8 @@ def _held_out_classes(name: str, classes: tuple[str, ...]) -> tuple[np.ndarray, 
         return index % 5 == (fold + 1) % 5, index % 5 == fold
     if re.fullmatch("cv4:[0-3]", name):
         if len(classes) != 40:
-            raise UserError(
-                f"split {name} needs 40 classes, and the data set has {len(classes)}. "
-                "Use paper:0 to paper:4, which divide any number."
-            )
+            remedy = "Use paper:0 to paper:4, which divide any number."
+            raise UserError(f"split {name} needs 40 classes, not {len(classes)}. {remedy}")
         return none, index // 10 == int(name[-1])
     if name == "modelnet40-fs":
         if missing := sorted(set(_MODELNET40_FS) - set(classes)):

@@ -40,8 +40,8 @@ class Predictor:
         """Gives the queries' logits, and their unit features."""
         features = inputs
         if not self.method.embeds:
-            fast, statistics = self.method.backbone_state(params, adapted)
-            features = unit(self.method.backbone(fast, inputs, statistics, None).features)
+            weights, statistics = self.method.backbone_state(params, adapted)
+            features = unit(self.method.backbone(weights, inputs, statistics, None).features)
         return self.logits(params, adapted, inputs), features
 
     def _left_out(self, params: Params, inputs: Any, labels: Array, index: Array) -> Array:
@@ -52,8 +52,8 @@ class Predictor:
         return self.logits(params, adapted, select(inputs, index[None]))[0].argmax()
 
     def _winners(self, params: Params, adapted: Any, clouds: Clouds) -> Int[Array, "clouds all"]:
-        fast, statistics = self.method.backbone_state(params, adapted)
-        return self.method.backbone.winners(fast, clouds, statistics)
+        weights, statistics = self.method.backbone_state(params, adapted)
+        return self.method.backbone.winners(weights, clouds, statistics)
 
 
 # Shared, so that cross-validation does not compile again for each fold.

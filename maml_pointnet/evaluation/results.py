@@ -26,11 +26,7 @@ RESULTS_FILE = Kind(
 )
 
 _MOST_CONFUSED_CLASSES = 300  # the matrix grows with their square
-_PROTOCOL_WORDS = {
-    "random": "episodes",
-    "disjoint": "disjoint tasks",
-    "one_support": "query sets for one support set",
-}
+_UNITS = {"disjoint": "disjoint tasks", "one_support": "query sets for one support set"}
 
 
 def measure(
@@ -105,7 +101,9 @@ def summary(results: Results) -> str:
         more = "\nmean class accuracy: {mean_class_accuracy:.1%}\nMCC: {mcc:.3f}".format(**results)
     else:
         classes, seen = results["classes"], ", ".join(results["seen_classes"])
-        task = "{n_way}-way {k_shot}-shot, {episodes} " + _PROTOCOL_WORDS[results["protocol"]]
+        task = "{n_way}-way {k_shot}-shot, {episodes} " + _UNITS.get(
+            results["protocol"], "episodes"
+        )
         more = seen and f"\nnote: the model was trained on these classes: {seen}"
     figure = f"{Score.read(results)} ({task.format(**results)}, {results['num_points']} points)"
     return f"{model}\n{data}\nclasses: {', '.join(classes)}\naccuracy: {figure}{more}"
@@ -117,11 +115,8 @@ def _by_class(found: Predictions, choices: np.ndarray, names: list[str]) -> Resu
     true, given = (np.take_along_axis(choices, labels, 1).ravel() for labels in pair)
     sizes, right = np.bincount(true), np.bincount(true, true == given)
     each = {names[c]: float(right[c] / sizes[c]) for c in np.flatnonzero(sizes)}
-    figures: Results = {
-        "mean_class_accuracy": float(np.mean(list(each.values()))),
-        "mcc": metrics.matthews(true, given, len(names)),
-        "class_accuracy": each,
-    }
+    figures: Results = {"mean_class_accuracy": float(np.mean(list(each.values())))}
+    figures |= {"mcc": metrics.matthews(true, given, len(names)), "class_accuracy": each}
     if len(names) <= _MOST_CONFUSED_CLASSES:
         counts = metrics.confusion(true, given, len(names))
         figures["confusion"] = {"classes": names, "counts": counts.tolist()}

@@ -119,7 +119,7 @@ def _task_seconds(method: Method, stage: Stage, speed: Speed) -> float:
     if steps := method.backbone_steps:
         support *= _FIRST_INNER_STEP + _FURTHER_INNER_STEP * (steps - 1)
     clouds = stage.batch or support + queries
-    return clouds * (speed.gradient if stage.trains_backbone else speed.forward)
+    return clouds * (speed.forward if "backbone" in stage.frozen else speed.gradient)
 
 
 def _evaluation_seconds(method: Method, spec: EvaluationSpec, speed: Speed, shapes: int) -> float:

@@ -36,8 +36,7 @@ def write_report(root: Path, out: Path) -> list[Path]:
     supervised, by_class = tables.supervised_tables(runs)
     run_rows = tables.run_rows(runs)
 
-    task = None
-    critical: list[figures.Scene] = []
+    task, critical = None, list[figures.Scene]()
     with _noting("Figure 1", notes):
         task = figures.figure_1(runs)
     for run in _examples(runs):
@@ -93,13 +92,9 @@ def _noting(part: str, notes: list[str]) -> Iterator[None]:
 
 
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "page_parts"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    loader = jinja2.PackageLoader(__package__, "page_parts")
+    environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, autoescape=True)
+    environment.loader, environment.undefined = loader, jinja2.StrictUndefined
     environment.filters.update(picture=_picture, packed=_packed)
     return environment.get_template("page.html")
 

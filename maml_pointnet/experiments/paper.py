@@ -69,8 +69,7 @@ def wanted(method: Method, transfer: bool) -> list[EvaluationSpec]:
     specs = [
         EvaluationSpec(way, shot, part, protocol)
         for way, shot in (CELLS if method.embeds else [own])
-        for part in ("test", "validation")
-        for protocol in ("random", "disjoint")
+        for part, protocol in itertools.product(TABLE_2, ("random", "disjoint"))
         if (way, shot, protocol) != (*own, "random")
     ]
     for cell in TRANSFER_CELLS:

@@ -84,7 +84,9 @@ class Plan:
         ] + supervised
         known = dict.fromkeys(Path(run.name).name for run in runs)
         if unknown := set(self.only or ()) - known.keys():
-            raise UserError(f"there is no run {min(unknown)!r}. --only takes {','.join(known)}.")
+            raise UserError(
+                f"no config {min(unknown)!r} sets QUICK. --only takes {','.join(known)}."
+            )
         return [run for run in runs if not self.only or Path(run.name).name in self.only]
 
     def remaining(self) -> Iterator[Work]:

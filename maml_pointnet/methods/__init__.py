@@ -18,8 +18,9 @@ def build(config: ConfigDict, augment: Transform) -> Method:
     modules = [module.name for module in pkgutil.iter_modules(__path__)]
     if config.method in modules and (method := _defined_in(config.method)):
         return method(models.build(config), config, augment)
-    known = " or ".join(filter(_defined_in, modules))
-    raise UserError(f"method is {config.method!r}. Choose {known}.")
+    known = ", ".join(filter(_defined_in, modules))
+    remedy = f"or add maml_pointnet/methods/{config.method}.py, which must set METHOD"
+    raise UserError(f"method is {config.method!r}. Choose {known}, {remedy}.")
 
 
 def _defined_in(module: str) -> type[Method] | None:

@@ -18,8 +18,8 @@ class Anil(MamlMethod):
 
     def loss(self, params: Params, episode: Episode, key: jax.Array) -> Loss:
         support_key, query_key = jax.random.split(key)
-        fast, statistics = self.adapt(params, episode.support, support_key)
-        return self.apply(fast, episode.query.inputs, statistics, query_key).loss(episode.query)
+        adapted, statistics = self.adapt(params, episode.support, support_key)
+        return self.apply(adapted, episode.query.inputs, statistics, query_key).loss(episode.query)
 
     def adapt(self, params: Params, support: Examples, key: Any = None) -> tuple[Params, Any]:
         """Encodes the support set once, and takes the inner steps on its features."""

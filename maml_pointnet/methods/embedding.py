@@ -19,15 +19,15 @@ _STATISTICS_CLOUDS = 256
 
 
 class Embedding(Method):
-    """Its parameters are `backbone`, that one's `statistics` on training clouds, and `head`."""
+    """Its parameters are `backbone`, that one's `statistics` on training clouds, and any added."""
 
     embeds = True
-    trained = ("backbone", "head")
+    frozen: tuple[str, ...] = ("statistics",)
     calibration_points: int | None = None  # the most of each cloud, if not all
 
     def init(self, key: PRNGKeyArray, classes: int) -> Params:
         statistics = jax.tree.map(jnp.zeros_like, self.backbone.shapes.statistics)
-        return {"backbone": self.backbone.init(key), "statistics": statistics, "head": {}}
+        return {"backbone": self.backbone.init(key), "statistics": statistics}
 
     def loss(self, params: Params, episode: Any, key: PRNGKeyArray) -> Loss:
         """Adapts to the support set and scores the queries, with all of it differentiable."""

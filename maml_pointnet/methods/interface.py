@@ -1,5 +1,6 @@
 """What a method is: all that training, evaluation, prediction and the report ask of one."""
 
+import abc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from maml_pointnet.models.backbone import Backbone, Clouds, Params
 class Examples(NamedTuple):
     inputs: Any  # clouds or features, with examples along each leaf's first axis
     labels: Int[Array, " examples"]
-    weights: Float[Array, " examples"] | None = None  # in the loss; equal by default
+    weights: Float[Array, " examples"] | None = None  # of each example; if None, equal
 
 
 class Episode(NamedTuple):
@@ -32,7 +33,7 @@ Loss = tuple[Float[Array, ""], Float[Array, ""]]  # the loss, and the accuracy t
 
 class Output(NamedTuple):
     logits: Logits
-    statistics: Any = None  # what the inputs were normalised by
+    statistics: Any = None  # the means and variances that batch normalisation used
     penalty: Float[Array, ""] | float = 0.0  # added to the loss
 
     def loss(self, examples: Examples, smoothing: float = 0.0, focus: float = 0.0) -> Loss:
@@ -53,30 +54,36 @@ class Stage(NamedTuple):
     name: str  # of its optimiser's state in a checkpoint
     end: int  # its last step
     loss: Callable[[Params, Any, PRNGKeyArray], Loss]
-    trained: tuple[str, ...] | None = None  # the top-level parameters that it changes, if not all
+    frozen: tuple[str, ...] = ()  # the top-level parameters that it leaves as they are
     optimizer: optax.GradientTransformation | None = None  # if not Adam at `meta_lr`
     batch: int = 0  # above 0, `loss` gets so many `Examples` of all classes, not an `Episode`
     weighting: float | None = None  # of that batch, as in `Sampler.batch`
     purpose: str = ""  # ends the message "Steps 1 to 9 ..."
 
-    @property
-    def trains_backbone(self) -> bool:
-        return self.trained is None or "backbone" in self.trained
 
-
-class Method:
+class Method(abc.ABC):
     """A way to learn classes from a support set. What takes `params` is a pure function."""
 
-    title: str  # in the report
+    title: str  # in the report; by default, the class's name
     embeds = False  # whether `embed` gives features, so that a shape needs encoding only once
     fixed_way = False  # whether a model takes only the `n_way` that it was trained with
     has_inner_steps = False  # whether `adapt` reads `config.inner_steps`
     protocol = "random"  # of its own test; with "classes" it needs `classify`
-    trained: tuple[str, ...] | None = None  # as in `Stage`
+    frozen: tuple[str, ...] = ()  # the top-level parameters that no gradient trains
+
+    def __init_subclass__(cls) -> None:
+        cls.title = vars(cls).get("title", cls.__name__)
 
     def __init__(self, backbone: Backbone, config: ConfigDict, augment: Transform) -> None:
         self.backbone, self.config, self.augment = backbone, config, augment
-        self.way: int = config.n_way
+        self.way: int = config.n_way  # the classes of the task at hand, in prediction too
+
+    @property
+    def settings(self) -> ConfigDict:
+        """The config's group of this method's own settings."""
+        if (name := self.config.method) not in self.config:
+            raise UserError(f"method {name} needs a config that has a group config.{name}.")
+        return self.config[name]
 
     @property
     def backbone_steps(self) -> int:
@@ -91,7 +98,7 @@ class Method:
         """Lists how it is trained, in order."""
         if self.config.pretrain.steps:
             raise UserError(f"method {self.config.method} has no pretrain.steps. Set that to 0.")
-        return [Stage("meta", self.config.steps, self.loss, self.trained)]
+        return [Stage("meta", self.config.steps, self.loss, self.frozen)]
 
     def loss(self, params: Params, episode: Any, key: PRNGKeyArray, /) -> Loss:
         """Scores one training episode."""
@@ -105,13 +112,13 @@ class Method:
         """Gives the inputs of `adapt` and `predict`. Each depends on one cloud alone."""
         return clouds
 
+    @abc.abstractmethod
     def adapt(self, params: Params, support: Examples, /) -> Any:
-        """Learns from a support set, and returns what it learned as a tree of arrays."""
-        raise NotImplementedError
+        """Learns from a support set, whose classes may be unequal. Returns any tree of arrays."""
 
+    @abc.abstractmethod
     def predict(self, params: Params, adapted: Any, queries: Any, /) -> Logits:
         """Gives each query's logits, which depend on no other query."""
-        raise NotImplementedError
 
     def classify(self, params: Params, clouds: Clouds) -> Logits:
         """Gives logits for the training classes, with no support set."""

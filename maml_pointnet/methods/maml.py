@@ -1,6 +1,7 @@
 """Model-agnostic meta-learning (Finn, Abbeel and Levine, 2017): the paper's Algorithm 1.
 
-Lines 5 to 8, for one task, are `Maml`. Line 10, the outer update, is `training/step.py`.
+`Maml` is its lines 5 to 8, for one task: θ' = θ - a ∇ L_support(θ), and then L_query(θ').
+Line 10, the outer update of θ by the mean gradient of that loss, is `training/step.py`.
 """
 
 import dataclasses
@@ -26,17 +27,17 @@ class Maml:
     second_order: bool = True
 
     def loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> Loss:
-        """Adapts to the support set, and scores the queries."""
+        """Adapts to the support set, and scores the queries, normalised by its statistics."""
         support_key, query_key = jax.random.split(key)
-        fast, statistics = self.inner_update(params, episode.support, support_key)
-        output = self.apply(fast, episode.query.inputs, statistics, query_key)
+        adapted, statistics = self.inner_update(params, episode.support, support_key)
+        output = self.apply(adapted, episode.query.inputs, statistics, query_key)
         return output.loss(episode.query)
 
     @functools.partial(jax.jit, static_argnums=0)
     def inner_update(
         self, params: Params, support: Examples, key: PRNGKeyArray | None = None
     ) -> tuple[Params, Any]:
-        """Descends the support loss. Returns the parameters, and the last pass's statistics."""
+        """Descends the support loss. Returns θ', and the last pass's batch statistics."""
 
         def support_loss(params: Params, index: Any) -> tuple[jax.Array, Any]:
             step_key = None if key is None else jax.random.fold_in(key, index)
@@ -84,12 +85,11 @@ class MamlMethod(Method):
         return self._maml().inner_update(params, support)
 
     def predict(self, params: Params, adapted: tuple[Params, Any], queries: Clouds) -> Logits:
-        fast, statistics = adapted
-        return self.apply(fast, queries, statistics, None).logits
+        return self.apply(adapted[0], queries, statistics=adapted[1], key=None).logits
 
-    def apply(self, params: Params, *arguments: Any) -> Output:
-        """Runs the backbone, with its arguments, and then the last layer."""
-        features, statistics, penalty = self.backbone(params, *arguments)
+    def apply(self, params: Params, clouds: Clouds, statistics: Any, key: Any) -> Output:
+        """Runs the backbone, and then the last layer."""
+        features, statistics, penalty = self.backbone(params, clouds, statistics, key)
         return Output(apply_head(params["logits"], features), statistics, penalty)
 
     def inner_rates(self, params: Params) -> Params:

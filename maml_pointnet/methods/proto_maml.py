@@ -39,12 +39,13 @@ class ProtoMaml(ProtoNet):
 
     def stages(self) -> list[Stage]:
         settings = self.config.pretrain
-        trained, optimizer = ("backbone", "classes"), self.optimizer(settings.steps)
-        first = Stage("pretrain", settings.steps, self.loss, trained, optimizer)
+        optimizer = self.optimizer(settings.steps)
+        first = Stage("pretrain", settings.steps, self.loss, (*self.frozen, "head"), optimizer)
         if settings.loss == "classes":
             first = first._replace(loss=self.class_loss, batch=settings.batch)
         purpose = f"train only the head, as pretrain.steps is {settings.steps}"
-        second = Stage("meta", self.config.steps, self.head_loss, ("head",), purpose=purpose)
+        frozen = (*self.frozen, "backbone", "classes")
+        second = Stage("meta", self.config.steps, self.head_loss, frozen, purpose=purpose)
         return [first._replace(purpose="train the backbone"), second]
 
     def class_loss(self, params: Params, batch: Examples, key: PRNGKeyArray) -> Loss:

@@ -24,6 +24,7 @@ _SHRINKAGE = 5.0
 
 class ProtoNet(Embedding):
     title = "ProtoNet"
+    frozen = ("statistics", "whitening")
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -36,7 +37,7 @@ class ProtoNet(Embedding):
 
     def stages(self) -> list[Stage]:
         optimizer = self.optimizer(max(self.config.steps, self.config.pretrain.steps))
-        return [Stage("pretrain", self.config.steps, self.loss, ("backbone",), optimizer)]
+        return [Stage("pretrain", self.config.steps, self.loss, self.frozen, optimizer)]
 
     def optimizer(self, steps: int) -> optax.GradientTransformation:
         """Makes the backbone's optimiser, whose rate warms up and then decays over `steps`."""

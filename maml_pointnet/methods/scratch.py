@@ -20,7 +20,7 @@ class Scratch(Method):
 
     @property
     def backbone_steps(self) -> int:
-        return self.config.scratch.steps
+        return self.settings.steps
 
     def stages(self) -> list[Stage]:
         if self.config.steps or self.config.pretrain.steps:
@@ -29,8 +29,7 @@ class Scratch(Method):
 
     def adapt(self, params: Params, support: Examples) -> tuple[Params, Any]:
         """Runs Adam on fresh augmentations of the support set, at a rate that decays to zero."""
-        settings = self.config.scratch
-        optimizer = optax.adam(optax.cosine_decay_schedule(settings.lr, settings.steps))
+        optimizer = optax.adam(optax.cosine_decay_schedule(self.settings.lr, self.settings.steps))
 
         def support_loss(learned: Params, key: PRNGKeyArray) -> Array:
             augment_key, key = jax.random.split(key)
@@ -44,7 +43,7 @@ class Scratch(Method):
 
         head = jnp.zeros((self.backbone.width, self.way), jnp.float32)
         start = {"backbone": params, "head": head}
-        keys = jax.random.split(jax.random.key(0), settings.steps)
+        keys = jax.random.split(jax.random.key(0), self.settings.steps)
         (learned, _), _ = lax.scan(step, (start, optimizer.init(start)), keys)
         return learned, self._apply(learned, support.inputs, None, None).statistics
 

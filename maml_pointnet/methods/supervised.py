@@ -18,13 +18,13 @@ class Supervised(Embedding):
         return super().init(key, classes) | {"head": self.backbone.zero_head(classes)}
 
     def stages(self) -> list[Stage]:
-        (stage,), settings = super().stages(), self.config.supervised
-        return [stage._replace(batch=settings.batch, weighting=settings.class_weights)]
+        (stage,) = super().stages()
+        return [stage._replace(batch=self.settings.batch, weighting=self.settings.class_weights)]
 
     def loss(self, params: Params, batch: Examples, key: PRNGKeyArray) -> Loss:
         features, _, penalty = self.backbone(params["backbone"], batch.inputs, None, key)
         output = Output(apply_head(params["head"], features), penalty=penalty)
-        return output.loss(batch, self.config.supervised.smoothing, self.config.supervised.focus)
+        return output.loss(batch, self.settings.smoothing, self.settings.focus)
 
     def classify(self, params: Params, clouds: Clouds) -> Logits:
         return apply_head(params["head"], self.features(params, clouds))

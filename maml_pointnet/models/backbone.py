@@ -38,13 +38,11 @@ class Backbone:
         self, params: Params, clouds: Clouds, statistics: Any, key: PRNGKeyArray | None
     ) -> Encoding:
         """Encodes clouds. Without `statistics` it measures them; without `key` it is not random."""
-        (features, penalty), written = self.module.apply(
-            {"params": params, "statistics": statistics or {}},
-            *self.preprocess(clouds, training=key is not None),
-            rngs={} if key is None else {"dropout": key},
-            mutable="statistics",
-        )
-        return Encoding(features, written.get("statistics", {}), penalty)
+        state = {"params": params, "statistics": statistics or {}}
+        rngs = {} if key is None else {"dropout": key}
+        inputs = self.preprocess(clouds, training=key is not None)
+        outputs, written = self.module.apply(state, *inputs, rngs=rngs, mutable="statistics")
+        return Encoding(outputs[0], written.get("statistics", {}), penalty=outputs[1])
 
     def init(self, key: PRNGKeyArray) -> Params:
         return self.module.init(key, *self.preprocess(_one_point()))["params"]
@@ -68,7 +66,7 @@ class Backbone:
         variables = {"params": params, "statistics": statistics}
         _, written = self.module.apply(variables, *self.preprocess(clouds), mutable="winners")
         if not written:
-            raise UserError("this backbone has no max pooling, and so no critical points.")
+            raise UserError("only a backbone that uses layers.pooled has critical points.")
         return jnp.concatenate(jax.tree.leaves(written), axis=1)
 
     def preprocess(

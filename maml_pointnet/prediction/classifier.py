@@ -256,7 +256,7 @@ def _labels_for(count: int, labels: Any) -> np.ndarray:
     if np.shape(labels) != (count,):
         raise UserError(f"{count} clouds need as many labels, not shape {np.shape(labels)}.")
     # Only a missing value, such as NaN or pandas' NA, is not equal to itself.
-    if any(not isinstance(x, Hashable) or (x == x) is not True for x in map(_key, labels)):
+    if any(not isinstance(x, Hashable) or _key(x == x) is not True for x in labels):
         raise UserError("a label is missing or NaN, or is a list. Give each cloud one label.")
     return labels
 

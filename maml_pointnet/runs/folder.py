@@ -100,11 +100,8 @@ class RunFolder:
         stored, record = self.read()
         old, new = configs.flatten(stored), configs.flatten(config)
         free = _FREE_TO_CHANGE | ({"pretrain.steps"} if config.steps != stored.steps else set())
-        changes = [
-            f"{name} was {old.get(name)} and is now {new.get(name)}"
-            for name in sorted((old | new).keys() - free)
-            if old.get(name) != new.get(name)
-        ]
+        names = sorted(name for name in (old | new).keys() - free if old.get(name) != new.get(name))
+        changes = [f"{name} was {old.get(name)} and is now {new.get(name)}" for name in names]
         if crc32 and record["data"]["crc32"] != crc32:
             changes.append(f"{config.data} is not the data that it was trained on")
         if changes:
@@ -128,7 +125,7 @@ def find_folders(root: Path) -> list[RunFolder]:
 
 
 def belongs_to_a_run(path: Path) -> bool:
-    """Whether `path` is, or is directly inside, one of a run folder's own."""
+    """Says whether `path` is, or is directly inside, one of a run folder's own."""
     folders = {own: RunFolder(own.parent) for own in (path, path.parent)}
     return any(run._is_started() and own in run._files for own, run in folders.items())
 

@@ -36,7 +36,7 @@ def is_cpu() -> bool:
 
 
 def is_writer() -> bool:
-    """Whether this is the one process that writes files and messages."""
+    """Says whether this is the one process that writes files and messages."""
     return jax.process_index() == 0
 
 
@@ -56,12 +56,12 @@ def hardware() -> str:
 
 
 def tasks_at_once(points_per_task: int) -> int:
-    """How many tasks a device should batch: one on a CPU, whose cache a task already fills."""
+    """Says how many tasks a device batches: one on a CPU, whose cache a task already fills."""
     return 1 if is_cpu() else max(1, _ACCELERATOR_POINTS // points_per_task)
 
 
 def steps_at_once() -> int:
-    """How many steps to dispatch together: an accelerator's are too short to hide the host."""
+    """Says how many steps to dispatch together, as an accelerator's are too short alone."""
     return 1 if is_cpu() else _ACCELERATOR_STEPS
 
 

@@ -20,7 +20,7 @@ _CODE = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*
 
 
 def jit(function: Callable[..., Any], precision: str = "float32", **options: Any) -> Any:
-    """`jax.jit`, with all the products in `function` and its own derivatives at `precision`.
+    """Compiles `function`, with all its products and those of its derivatives at `precision`.
 
     By default JAX lets recent GPUs keep ten bits of each factor, which spoils a meta-gradient.
     """
@@ -47,7 +47,7 @@ def repeat(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, count: int) 
 
 
 def map_tasks(function: Callable[[Array], Any], tasks: Array) -> Any:
-    """`jax.vmap`, except that a lone task is not batched, which traces and runs faster."""
+    """Maps as `jax.vmap` does, but leaves a lone task unbatched, which is faster."""
     if len(tasks) == 1:
         return jax.tree.map(lambda value: value[None], function(tasks[0]))
     return jax.vmap(function)(tasks)

@@ -107,7 +107,7 @@ class Loop:
                     self._validate_if_due()
 
     def _trains_backbone(self, step: int) -> bool:
-        return next(stage for stage in self._trainer.stages if step <= stage.end).trains_backbone
+        return "backbone" not in next(s for s in self._trainer.stages if step <= s.end).frozen
 
     def _compile(self, stage: Stage, steps: int) -> Callable:
         program = self._trainer.compile(stage, steps, self._state, self._training)

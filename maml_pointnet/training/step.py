@@ -1,6 +1,7 @@
 """The outer update, line 10 of Algorithm 1: draw tasks, average their gradients, and step."""
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +30,8 @@ class State(NamedTuple):
 
 
 class Trainer:
+    """Makes a method's first state, and the step that leads from each state to the next."""
+
     def __init__(self, method: Method, classes: int, cache: Path | None = None) -> None:
         self.method, self.config, self.stages = method, method.config, method.stages()
         self.sampler = Sampler.of(self.config)
@@ -38,17 +41,17 @@ class Trainer:
     def step(self, stage: Stage, pool: Pool, state: State) -> tuple[State, Float[Array, " 3"]]:
         """Takes one step, and gives its mean loss, mean accuracy and gradient's norm."""
 
-        def task_loss(trained: Params, data: tuple, task: Array) -> Loss:
-            params, pool, key = data
+        def task_loss(trained: Params, shared: tuple, task: Array) -> Loss:
+            params, pool, key = shared
             examples, key = self._draw(stage, pool, jax.random.fold_in(key, task))
             return stage.loss(params | trained, examples, key)
 
         config, trained = self.config, _trained(stage, state.params)
         key = jax.random.fold_in(jax.random.split(jax.random.key(config.seed))[1], state.step)
         chunk = config.task_chunk or devices.tasks_at_once(self.sampler.points_per_episode(pool))
-        grads, loss, accuracy = meta_gradient(
-            task_loss, trained, (state.params, pool, key), tasks=config.meta_batch, chunk=chunk
-        )
+        shared = state.params, pool, key
+
+        grads, loss, accuracy = meta_gradient(task_loss, trained, shared, config.meta_batch, chunk)
         optimizer = stage.optimizer or _adam(config)
         updates, moments = optimizer.update(grads, state.optimizers[stage.name], trained)
         params = state.params | optax.apply_updates(trained, updates)
@@ -91,7 +94,7 @@ class Trainer:
 
 
 def meta_gradient(
-    task_loss: Callable[..., Loss], params: Params, data: Any, *, tasks: int, chunk: int
+    task_loss: Callable[..., Loss], params: Params, data: Any, tasks: int, chunk: int
 ) -> tuple[Params, Array, Array]:
     """Averages the gradient, loss and accuracy of `task_loss(params, data, task)` for task < tasks.
 
@@ -99,9 +102,9 @@ def meta_gradient(
     that only one chunk's activations are alive.
     """
     size = devices.mesh().size
-    share = -(-tasks // size)
-    rounds = -(-share // chunk)
-    slots = jnp.arange(size * rounds * -(-share // rounds)).reshape(size, rounds, -1)
+    share = math.ceil(tasks / size)  # of each device, which takes it in so many rounds
+    rounds = math.ceil(share / chunk)
+    slots = jnp.arange(size * rounds * math.ceil(share / rounds)).reshape(size, rounds, -1)
 
     def chunk_loss(params: Params, data: Any, slots: Array) -> tuple[Array, Loss]:
         # Slots past the last task repeat it, with no weight.
@@ -140,4 +143,4 @@ def _adam(config: ConfigDict) -> optax.GradientTransformation:
 
 
 def _trained(stage: Stage, params: Params) -> Params:
-    return {name: params[name] for name in stage.trained or params}
+    return {name: params[name] for name in params if name not in stage.frozen}

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 from sklearn import metrics
 
 from data_prep import store
-from maml_pointnet import config, methods
+from maml_pointnet import FewShotClassifier, config, methods
 from maml_pointnet.data.splits import split_shapes
 from maml_pointnet.evaluation.stored import evaluate
 from maml_pointnet.experiments import plan
@@ -103,7 +103,17 @@ def test_the_sweep_plans_first_survives_a_failure_and_reports(swept):
 def test_the_new_method_learns(swept):
     losses = [line["loss"] for line in commands.metrics(swept[0] / "fold1/ridge")]
     assert losses[-1] < 0.8 * losses[0]
-    assert abs(commands.arrays(swept[0] / "fold1/ridge")["params/head"] - np.log(10)) > 0.01
+    assert abs(commands.arrays(swept[0] / "fold1/ridge")["params/log_scale"] - np.log(10)) > 0.01
+
+
+def test_the_new_method_does_not_favour_a_large_class(swept):
+    noise, found = np.random.default_rng(0).normal(size=(8, 38, 64, 3)), []
+    for clouds in noise:
+        classifier = FewShotClassifier(swept[0] / "fold1/ridge").fit(
+            clouds[:18], [0] * 2 + [1] * 16
+        )
+        found.append(classifier.predict_proba(clouds[18:])[:, 1].mean())
+    assert np.mean(found) == pytest.approx(0.5, abs=0.15)
 
 
 def test_a_second_sweep_leaves_finished_runs_alone(project, swept):

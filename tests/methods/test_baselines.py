@@ -6,6 +6,7 @@ from scipy.special import expit, softmax
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import normalize
 
+from data_prep.errors import UserError
 from maml_pointnet.methods.interface import Episode, Examples
 from maml_pointnet.methods.scratch import Scratch
 from maml_pointnet.methods.siamese import Siamese
@@ -42,7 +43,9 @@ def test_training_from_scratch_is_adam_on_the_augmented_support_set():
         return Encoding(params * inputs)
 
     scaling.width = 9
-    method = on_features(Scratch, scaling, lambda x, key: x + 1, scratch__steps=4, scratch__lr=0.1)
+    method = on_features(
+        Scratch, scaling, lambda x, key: x + 1, method="scratch", scratch__steps=4, scratch__lr=0.1
+    )
     x, values, moments = SUPPORT.inputs + 1, np.r_[np.ones((1, 9)), np.zeros((3, 9))], [0, 0]
     for step in range(1, 5):
         scale, head = values[0], values[1:]
@@ -64,7 +67,7 @@ def test_the_focal_loss_scales_each_examples_cross_entropy(float64, focus):
     batch = SUPPORT._replace(weights=weights)
 
     def loss(head):
-        return on_features(Supervised, supervised__focus=focus).loss(
+        return on_features(Supervised, method="supervised", supervised__focus=focus).loss(
             {"backbone": None, "head": head}, batch, KEY
         )[0]
 
@@ -80,3 +83,13 @@ def test_the_cyclic_rate_runs_in_shrinking_triangles():
     steps = np.arange(200)
     expected = np.interp(steps, [0, 50, 100, 150, 200], [0.2, 2, 0.2, 1.1, 0.2])
     np.testing.assert_allclose(cyclic_rate(2, 100, 0.1, 0.5)(steps), expected, rtol=1e-5)
+
+
+def test_a_new_method_needs_no_title_and_trains_whatever_it_adds():
+    class Untitled(Siamese):
+        pass
+
+    method = on_features(Untitled, method="untitled")
+    assert (method.title, method.stages()[0].frozen) == ("Untitled", ("statistics",))
+    with pytest.raises(UserError, match=r"group config\.untitled"):
+        _ = method.settings

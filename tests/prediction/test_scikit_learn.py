@@ -87,6 +87,7 @@ def test_clones_are_unfitted_and_copies_are_fitted():
         ("1", 1),
         (None, "a"),
         (b"x", b"y"),
+        (np.datetime64("2020-01-02"), np.datetime64("2020-01-01")),
         (("bolt", 4), ("bolt", 5)),
         (Part.ROD, Part.PLATE),
         (datetime.date(2020, 1, 2), datetime.date(2020, 1, 1)),
