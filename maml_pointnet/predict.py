@@ -24,7 +24,7 @@ FLAGS = flags.FLAGS
 def define_classifier_flags() -> None:
     flags.DEFINE_string("support", None, "The examples: a folder with a folder for each class.")
     flags.DEFINE_string("workdir", None, "A run folder or model file. Default: the bundled model.")
-    flags.DEFINE_alias("model", "workdir", module_name=__name__)
+    flags.DEFINE_alias("model", "workdir", module_name=sys.argv[0])
     flags.DEFINE_enum("up", None, list(UP_AXES), UP_HELP)
     flags.DEFINE_enum("support_up", None, list(UP_AXES), "The examples' up axis. Default: --up.")
     flags.DEFINE_string("columns", None, COLUMNS_HELP)
