@@ -63,7 +63,9 @@ install() {
   local stamp=.venv/installed${extra:+-$extra}.cfg
   if ! cmp -s setup.cfg "$stamp"; then
     echo "Installing into .venv ${extra:+(with the $extra extra)}" >&2
-    .venv/bin/python -m pip install --quiet --editable ".${extra:+[$extra]}" >&2
+    .venv/bin/python -m pip install --quiet --no-compile --editable ".${extra:+[$extra]}" >&2
+    # pip would compile on one core, and the libraries' own tests too.
+    .venv/bin/python -m compileall -qq -j0 -x /tests/ .venv/lib >/dev/null 2>&1 || true
     cp setup.cfg "$stamp"
     cp setup.cfg .venv/installed.cfg
   fi
@@ -101,8 +103,9 @@ case $job in
     setup test
     .venv/bin/python -m ruff check .
     .venv/bin/python -m ruff format --check .
-    .venv/bin/python -m mypy
-    exec .venv/bin/python -m pytest --numprocesses=2 --dist=loadfile "$@"
+    .venv/bin/python -m mypy & # beside the tests, as it uses only one core
+    .venv/bin/python -m pytest --numprocesses=2 --dist=loadfile "$@"
+    wait $!
     ;;
   benchmark)
     setup benchmark

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import jax
 import jaxtyping
@@ -31,6 +32,7 @@ def commands_share_their_compiling(tmp_path_factory, worker_id):
         (folder if worker_id == "master" else folder.parent) / "cache"
     )
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False  # which forks inherit
 
 
 @pytest.fixture
