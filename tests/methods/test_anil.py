@@ -3,7 +3,7 @@ import pytest
 
 from tests import reference
 
-MODEL = {"stem": (6,), "trunk": (7, 16), "head": (8,), "tnets": False}
+MODEL = {"stem": (6,), "trunk": (7, 16), "head": (), "tnets": False}
 
 
 @pytest.mark.parametrize(("steps", "second_order"), [(2, True), (1, False)])

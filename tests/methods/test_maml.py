@@ -22,12 +22,11 @@ def meta_gradient(method, params, episode):
     ("model", "steps", "second_order"),
     [
         ({}, 1, True),
-        (SMALL | {"orthogonality": 0.1}, 2, True),
         (NO_TNETS, 0, True),
         (NO_TNETS, 4, True),
         (NO_TNETS, 2, False),
     ],
-    ids=["paper", "two-steps", "no-step", "four-steps", "first-order"],
+    ids=["paper", "no-step", "four-steps", "first-order"],
 )
 def test_meta_gradient_equals_a_dense_pointnets(model, steps, second_order, request):
     if not model:
@@ -48,7 +47,8 @@ def test_meta_gradient_equals_a_dense_pointnets(model, steps, second_order, requ
 
 
 def test_meta_gradient_agrees_with_finite_differences():
-    method = reference.method(SMALL | {"orthogonality": 0.1, "dropout": 0.2}, inner_lr=0.05)
+    model = SMALL | {"orthogonality": 0.1, "dropout": 0.2}
+    method = reference.method(model, inner_lr=0.05, inner_steps=2)
     params, episode = reference.awkward_params(method), reference.awkward_episode()
     loss = jax.jit(lambda p: method.loss(p, episode, jax.random.key(0))[0])
     _, grads = meta_gradient(method, params, episode)

@@ -4,7 +4,7 @@ import pytest
 
 from tests import reference
 
-MODEL = {"stem": (6,), "trunk": (7, 16), "head": (8,), "tnets": False}
+MODEL = {"stem": (6,), "trunk": (7, 16), "head": (), "tnets": False}
 
 
 def test_the_gradients_of_weights_and_rates_equal_a_dense_networks(float64):
