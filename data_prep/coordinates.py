@@ -47,6 +47,11 @@ def normalise(xyz: np.ndarray) -> np.ndarray:
     return xyz
 
 
+def half_span(xyz: np.ndarray) -> float:
+    """Half of the bounding box's longest side, which cannot overflow."""
+    return float((xyz.max(axis=1) / 2 - xyz.min(axis=1) / 2).max())
+
+
 def distances(xyz: np.ndarray, centre: np.ndarray | float = 0.0) -> np.ndarray:
     """How far each point is from `centre`, which is [3, 1]."""
     squares = np.concatenate([np.square(chunk - centre).sum(axis=0) for chunk in chunks(xyz)])

@@ -50,7 +50,7 @@ def find(source: Source, up: str | None = None) -> Layout:
             f"such as {', '.join(unused[:3])}.",
             file=sys.stderr,
         )
-    return Layout(shapes, up, faults)
+    return Layout(shapes, up, faults, as_found=True)
 
 
 def _root(folders: set[Name]) -> Name:

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -32,8 +31,8 @@ class ShapeFile:
     official_split: str = ""
 
     def read(self, sampling: Sampling) -> list[store.Shape]:
-        points = clouds.from_file(self.file, sampling)
-        return [store.Shape(points, self.class_name, self.id, self.official_split)]
+        points, radius, is_mesh = clouds.read_file(self.file, sampling)
+        return [store.Shape(points, self.class_name, self.id, self.official_split, radius, is_mesh)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +42,7 @@ class Layout:
     inputs: Sequence[Input]
     up: str | None  # None leaves it to each file's format
     faults: Sequence[str] = ()  # bad input that shows without reading, such as an empty class
+    as_found: bool = False  # keep sizes and which shapes are meshes, as the benchmarks do not
 
 
 def prepare(
@@ -75,7 +75,7 @@ def prepare(
                 faults.append(result)
             else:
                 counts.update(shape.class_name for shape in result)
-                yield from result
+                yield from result if layout.as_found else map(_points_alone, result)
         _report(faults, skip_bad)
 
     with contextlib.closing(parallel.ordered_map(read, layout.inputs, workers)) as results:
@@ -89,6 +89,10 @@ def _read(item: Input, sampling: Sampling) -> list[store.Shape] | str:
         return item.read(sampling)
     except UserError as error:
         return str(error)
+
+
+def _points_alone(shape: store.Shape) -> store.Shape:
+    return dataclasses.replace(shape, radius=0.0, is_mesh=False)
 
 
 def _report(faults: list[str], skip_bad: bool) -> None:
@@ -105,12 +109,13 @@ def _report(faults: list[str], skip_bad: bool) -> None:
 
 def _noting_copies(shapes: Iterable[store.Shape]) -> Iterator[store.Shape]:
     """Points out equal shapes under different names. Episodes use only the first of them."""
-    first_ids: dict[bytes, str] = {}
+    first_ids: dict[tuple, str] = {}
     copies = []
     for shape in shapes:
-        first = first_ids.setdefault(hashlib.sha256(shape.points.data).digest(), shape.id)
-        if first != shape.id:
-            copies.append(f"{shape.id} = {first}")
+        keys = store.copy_keys(shape.points, shape.class_name, shape.radius)
+        firsts = {first_ids.setdefault(key, shape.id) for key in keys} - {shape.id}
+        if firsts:
+            copies.append(f"{shape.id} = {min(firsts)}")
         yield shape
     if copies:
         examples = ", ".join(copies[:3])

@@ -6,11 +6,22 @@ coordinates changes only the few points that it carries across a boundary.
 """
 
 import dataclasses
+import sys
+from typing import NamedTuple
 
 import numpy as np
 
 from data_prep import cleaning
-from data_prep.coordinates import OBLIQUE, UP_AXES, choose_points, chunks, normalise, rescale, z_up
+from data_prep.coordinates import (
+    OBLIQUE,
+    UP_AXES,
+    choose_points,
+    chunks,
+    half_span,
+    normalise,
+    rescale,
+    z_up,
+)
 from data_prep.errors import UserError
 from data_prep.readers.columns import split_choice
 from data_prep.readers.geometry import Geometry
@@ -18,6 +29,12 @@ from data_prep.store import ROWS
 
 METHODS = ("area", "vertices")
 FEWEST_POINTS = 8  # the corners of a box
+
+
+class Cloud(NamedTuple):
+    points: np.ndarray  # float32 [at most ROWS, 3]: z-up, centred and scaled to the unit sphere
+    radius: float  # of that sphere, in the input's own unit
+    is_mesh: bool  # and so taken for a whole shape, where points may be one side of one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,21 +59,27 @@ class Sampling:
                 raise UserError(f"{error}.") from None
 
 
-def sample(geometry: Geometry, sampling: Sampling) -> np.ndarray:
-    """float32 [at most ROWS, 3]: z-up, centred on its centroid and scaled to the unit sphere."""
+def sample(geometry: Geometry, sampling: Sampling) -> Cloud:
+    """Cleans a scan or samples a surface, and normalises the points."""
     rng, up = np.random.default_rng(sampling.seed), sampling.up or geometry.up
     vertices, triangles = geometry.vertices, geometry.triangles
     xyz = None
     if len(triangles) and sampling.method == "area":
-        xyz = _sample_surface(z_up(vertices, up), triangles, rng)
+        corners = z_up(vertices, up)
+        unit = half_span(corners) / half_span(rescale(corners))
+        xyz = _sample_surface(corners, triangles, rng)
     if xyz is None:
         if len(vertices) == triangles.size:  # STL repeats a vertex for each triangle that uses it
             vertices = np.unique(vertices, axis=0)
         # A mesh's vertices are sparse wherever it is flat, so loose ones are no strays.
         clean = cleaning.without_specks if len(triangles) else _clean_scan
-        xyz = choose_points(normalise(clean(z_up(vertices, up))), ROWS, rng)
+        xyz = clean(z_up(vertices, up))
+        unit = half_span(xyz) / half_span(normalise(xyz))
+        xyz = choose_points(xyz, ROWS, rng)
         _check_has_shape(xyz)
-    return np.ascontiguousarray(normalise(xyz).T, np.float32)
+    radius = min(unit * (half_span(xyz) / half_span(normalise(xyz))), sys.float_info.max)
+    is_mesh = bool(len(triangles)) and sampling.method == "area"
+    return Cloud(np.ascontiguousarray(xyz.T, np.float32), radius, is_mesh)
 
 
 def _clean_scan(xyz: np.ndarray) -> np.ndarray:
@@ -97,7 +120,6 @@ def _sample_surface(
     xyz: np.ndarray, triangles: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray | None:
     """ROWS points, each uniform over the surface and from its own share of it; None for no area."""
-    xyz = rescale(xyz)
     height = (xyz * OBLIQUE).sum(axis=0)
     corners = np.ascontiguousarray(triangles.T)
     order = np.argsort(height.take(corners).sum(axis=0))

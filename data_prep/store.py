@@ -1,6 +1,7 @@
 """The HDF5 data-set file: a checking loader and a streaming, atomic writer."""
 
 import dataclasses
+import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,10 +13,11 @@ from data_prep import atomic, outputs
 from data_prep.errors import UserError
 
 ROWS = 2500
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SPLITS = ("train", "val", "test", "")
 
 _NUMBERS = ("points", "num_points", "label")
+_SINCE_FORMAT_2 = ("radius", "is_mesh")
 _TEXTS = ("class_names", "ids", "official_split")
 _PREPARE = (
     "`python -m data_prep.modelnet40`, `python -m data_prep.shapenet` or "
@@ -35,6 +37,8 @@ class Dataset:
     official_split: tuple[str, ...]  # one of SPLITS for each shape; "" where the source has none
     source: str
     synthetic: bool
+    radius: np.ndarray  # float64 [shapes]: of that sphere in the file's unit; 0 where unknown
+    is_mesh: np.ndarray  # bool [shapes]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,6 +49,14 @@ class Shape:
     class_name: str
     id: str
     official_split: str = ""
+    radius: float = 0.0
+    is_mesh: bool = False
+
+
+def copy_keys(points: np.ndarray, label: str | int, radius: float) -> list[tuple]:
+    """Gives keys of which a copy shares one. One of another class and size is no copy."""
+    digest = hashlib.sha256(points.tobytes()).digest()
+    return [(digest, "class", label), (digest, "radius", radius)]
 
 
 def load(path: str | os.PathLike[str], trim: bool = False) -> Dataset:
@@ -71,13 +83,14 @@ def _read(path: Path, trim: bool) -> Dataset:
                 f"{path} has format_version {version}, newer than the {FORMAT_VERSION} that this "
                 "release reads. Upgrade maml-pointnet, or prepare the data again with this release."
             )
-        for name in _NUMBERS + _TEXTS:
+        for name in _NUMBERS + _TEXTS + (_SINCE_FORMAT_2 if version > 1 else ()):
             if not isinstance(file.get(name), h5py.Dataset) or not file[name].ndim:
                 raise ValueError(f"an HDF5 file of another layout (it has no array {name!r})")
         if not len(points := file["points"]) or points.shape[1:] != (ROWS, 3):
             raise ValueError(f"points has shape {points.shape}, not [shapes, {ROWS}, 3]")
         num_points = file["num_points"][()].astype(np.int32, casting="same_kind")
         rows = int(num_points.max(initial=1)) if trim else ROWS
+        radius, is_mesh = (file[n][()] if version > 1 else 0 * num_points for n in _SINCE_FORMAT_2)
         return Dataset(
             points=points[:, :rows].astype(np.float32, casting="same_kind", copy=False),
             num_points=num_points,
@@ -87,12 +100,14 @@ def _read(path: Path, trim: bool) -> Dataset:
             official_split=tuple(file["official_split"].asstr()[()]),
             source=str(file.attrs.get("source", "")),
             synthetic=bool(file.attrs.get("synthetic", False)),
+            radius=radius.astype(np.float64, casting="same_kind"),
+            is_mesh=is_mesh.astype(bool),
         )
 
 
 def _check(data: Dataset) -> Dataset:
     shapes = len(data.points)
-    for name in ("num_points", "label", "ids", "official_split"):
+    for name in ("num_points", "label", "ids", "official_split", *_SINCE_FORMAT_2):
         if np.shape(getattr(data, name)) != (shapes,):
             raise ValueError(f"{name} does not have one entry for each of the {shapes} shapes")
     if data.num_points.min() < 1 or data.num_points.max() > ROWS:
@@ -103,6 +118,8 @@ def _check(data: Dataset) -> Dataset:
         raise ValueError(f"a label is outside the {len(data.class_names)} classes")
     if unknown := set(data.official_split) - set(SPLITS):
         raise ValueError(f"official_split holds {min(unknown)!r}, which is not one of {SPLITS}")
+    if not (np.isfinite(data.radius) & (data.radius >= 0)).all():
+        raise ValueError("a radius is negative or not finite")
     # The extremes carry any NaN or infinity, and need no second array of the data's size.
     if not np.isfinite([data.points.min(), data.points.max()]).all():
         raise ValueError("points holds NaN or infinity")
@@ -133,12 +150,22 @@ def write(
             points.resize(index + 1, axis=0)
             # Past the chunk cache, which would put off a full disk's error until the file closes.
             points.id.write_direct_chunk((index, 0, 0), padded.tobytes())
-            rows.append((len(shape.points), shape.class_name, shape.id, shape.official_split))
+            rows.append(
+                (
+                    len(shape.points),
+                    shape.class_name,
+                    shape.id,
+                    shape.official_split,
+                    shape.radius,
+                    shape.is_mesh,
+                )
+            )
         if not rows:
             raise UserError(f"there is no shape to write to {path}.")
-        num_points, classes, ids, splits = zip(*rows, strict=True)
+        num_points, classes, ids, splits, radii, meshes = zip(*rows, strict=True)
         class_names = sorted(set(classes))
         file["num_points"] = np.array(num_points, np.int32)
+        file["radius"], file["is_mesh"] = np.array(radii, np.float64), np.array(meshes, bool)
         file["label"] = np.searchsorted(class_names, classes).astype(np.int32)
         for name, texts in zip(_TEXTS, (class_names, ids, splits), strict=True):
             file.create_dataset(name, data=texts, dtype=h5py.string_dtype())

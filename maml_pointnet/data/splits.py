@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_prep.errors import UserError
-from data_prep.store import Dataset
+from data_prep.store import Dataset, copy_keys
 
 # Ye, Zhu, Liao, Zhang, Chen and Fan's held-out classes.
 _MODELNET40_FS = ["bookshelf", "bottle", "flower_pot", "keyboard", "night_stand", "person", "piano"]
@@ -34,8 +34,9 @@ def split_shapes(name: str, data: Dataset) -> Split:
 
 def distinct_shapes(data: Dataset) -> np.ndarray:
     """Masks out copies of an earlier shape, which would leak across a split or an episode."""
-    digests = [hashlib.sha256(cloud.tobytes()).digest() for cloud in data.points]
-    return np.isin(np.arange(len(digests)), np.unique(digests, return_index=True)[1])
+    firsts: dict[tuple, int] = {}
+    keys = map(copy_keys, data.points, data.label, data.radius)
+    return np.array([{firsts.setdefault(k, n) for k in own} == {n} for n, own in enumerate(keys)])
 
 
 def class_names(data: Dataset, shapes: np.ndarray) -> list[str]:

@@ -17,9 +17,8 @@ BY_CLASS = [f"paper:{n}" for n in range(5)] + [f"cv4:{n}" for n in range(4)]
 def dataset(names=MODELNET40, parts=("train",) * 20 + ("test",) * 5):
     label = np.repeat(np.arange(len(names)), len(parts))
     points = np.arange(len(label))[:, None]
-    return Dataset(
-        points, None, label, names, tuple(map(str, range(len(label)))), parts * len(names), "", True
-    )
+    ids, zeros = tuple(map(str, range(len(label)))), np.zeros(len(label))
+    return Dataset(points, None, label, names, ids, parts * len(names), "", True, zeros, zeros)
 
 
 def classes(name):

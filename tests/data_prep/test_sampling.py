@@ -13,7 +13,7 @@ def test_area_sampling_is_uniform_over_the_surface():
     lower = [[0, 0, 0], [3, 0, 0], [0, 3, 0]]
     upper = [[0, 0, 5], [1, 0, 5], [0, 1, 5]]
     mesh = geometry.mesh(np.array(lower + upper, float), np.array([[0, 1, 2], [3, 4, 5]]))
-    cloud = sample(mesh, Sampling())
+    cloud = sample(mesh, Sampling()).points
     assert cloud.shape == (2500, 3) and cloud.dtype == np.float32
     on_upper = cloud[:, 2] > 0
     assert on_upper.sum() == pytest.approx(250, abs=1)
@@ -46,6 +46,18 @@ def test_order_unit_and_offset_change_no_point(points):
     np.testing.assert_array_equal(twin, before)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 0.0254, 1e200])
+def test_the_radius_restores_the_true_size(unit):
+    points = np.random.default_rng(0).random((3000, 3))
+    scan = clouds.read_array((np.vstack([points, [[40, 0, 0]]]) + 7) * unit)
+    mesh = sample(geometry.mesh(samples.VERTICES * unit, np.array(samples.TRIANGLES)), Sampling())
+    for cloud, sides in ((scan, 1), (mesh, np.ptp(samples.VERTICES, axis=0))):
+        np.testing.assert_allclose(
+            np.ptp(cloud.points, axis=0) * (cloud.radius / unit), sides, 0.03
+        )
+    assert (scan.is_mesh, mesh.is_mesh) == (False, True)
+
+
 def test_rounding_changes_few_of_the_chosen_points():
     points = np.random.default_rng(0).normal(size=(100_000, 3))
     exact, rounded = clouds.from_array(points), clouds.from_array(points.round(5))
@@ -58,8 +70,8 @@ def test_order_of_faces_corners_and_vertices_changes_no_point():
     triangles, order = np.array(samples.TRIANGLES), rng.permutation(10)
     shuffled = rng.permuted(rng.permutation(np.argsort(order)[triangles]), axis=1)
     np.testing.assert_allclose(
-        sample(geometry.mesh(samples.VERTICES[order], shuffled), Sampling()),
-        sample(geometry.mesh(samples.VERTICES, triangles), Sampling()),
+        sample(geometry.mesh(samples.VERTICES[order], shuffled), Sampling()).points,
+        sample(geometry.mesh(samples.VERTICES, triangles), Sampling()).points,
         atol=1e-6,
     )
 
