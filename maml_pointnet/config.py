@@ -20,10 +20,13 @@ BOOKKEEPING = ("data", "steps", "checkpoint_every", "log_every")
 PAPER_QUICK = {"num_points": 128, "steps": 200, "eval_every": 100, "log_every": 20}
 PAPER_QUICK |= {"evaluation.validation_episodes": 60, "evaluation.test_episodes": 200}
 
+SIZES = ("auto", "off")
+SIZE_HELP = "Whether true size is a cue. With auto it counts as far as the examples bear it out."
+
 _AT_LEAST = {"n_way": 2, "pretrain.batch": 2, "supervised.batch": 2, "temperature": 0.01}
 _COUNTS = re.compile(
     r"k_shot|n_query|num_points|meta_batch|\w+_every|evaluation\.\w+_episodes|scratch\.steps"
-    r"|local\.\w+|whitening\.(clouds|points)"
+    r"|local\.(?!spreads)\w+|whitening\.(clouds|points)"
 )
 _FRACTIONS = re.compile(r"\w+\.dropout|supervised\.smoothing|augment\.(stretch|thin)")
 _CHOICES = {
@@ -63,7 +66,7 @@ def defaults() -> ConfigDict:
     config.model = {"stem": (64, 64), "trunk": (64, 128, 1024), "head": (512, 256)}
     config.model.update(tnets=True, tnet_gain=0.002, dropout=0.0, orthogonality=1e-3)
     config.local = {"radii": (0.07, 0.14, 0.28), "training_points": 192}
-    config.local.update(hidden=128, features=1536)
+    config.local.update(described=2500, posed=192, hidden=128, features=1536, spreads=0)
     config.pretrain = {"steps": 0, "loss": "classes", "batch": 48}
     config.pretrain.update(lr=0.03, weight_decay=0.05, dropout=0.5, scale=16.0)
     config.whitening = {"rank": 256, "clouds": 4096, "points": 256}
@@ -71,6 +74,7 @@ def defaults() -> ConfigDict:
     config.scratch = {"steps": 20, "lr": 1e-3}
     config.temperature = 1.0
     config.augment = {"heading": False, "stretch": 0.0, "noise": 0.0, "thin": 0.0, "cut": 0.0}
+    config.augment.update(scan=0.0, bite=0.0)
     config.evaluation = {"validation_episodes": 200, "test_episodes": 600, "seed": 0}
 
     config.eval_every = 1000
@@ -96,6 +100,13 @@ def shipped_file(name: str) -> Path:
 
 def shipped(name: str) -> ConfigDict:
     return runpy.run_path(str(shipped_file(name)))["get_config"]()
+
+
+def keeps_size(size: str) -> bool:
+    """Reads the option that says whether true size is a cue."""
+    if size not in SIZES:
+        raise UserError(f"size is {size!r}. Choose {' or '.join(map(repr, SIZES))}.")
+    return size == "auto"
 
 
 def from_json(text: str) -> ConfigDict:

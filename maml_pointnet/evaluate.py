@@ -10,6 +10,7 @@ from typing import Any
 from absl import flags
 
 from data_prep.errors import UserError, run_command
+from maml_pointnet.config import SIZE_HELP, SIZES
 from maml_pointnet.runtime import launch
 
 FLAGS = flags.FLAGS
@@ -22,7 +23,7 @@ _SETTINGS = {
     "episodes": "How many episodes.",
     "seed": "Fixes the episodes.",
 }
-_OPTIONS = ("checkpoint", "part", "protocol", "unseen", "perturb", *_SETTINGS)
+_OPTIONS = ("checkpoint", "part", "protocol", "unseen", "perturb", "size", *_SETTINGS)
 _MOST_CPU_DEVICES = 8
 
 
@@ -36,7 +37,9 @@ def define_flags() -> None:
     flags.DEFINE_enum("protocol", None, protocols, "How to choose episodes. Default: the run's.")
     flags.DEFINE_bool("for_report", False, "Store all that the report shows in the run folder.")
     flags.DEFINE_bool("unseen", False, "Leave out the classes that the model was trained on.")
-    flags.DEFINE_enum("perturb", None, ["heading", "noise", "half"], "Change every cloud first.")
+    perturbations = ["heading", "noise", "half", "pose", "size"]
+    flags.DEFINE_enum("perturb", None, perturbations, "Change every cloud first.")
+    flags.DEFINE_enum("size", "auto", SIZES, SIZE_HELP)
     flags.DEFINE_string("out", None, "Also write the results to this JSON file.")
     for name, text in _SETTINGS.items():
         flags.DEFINE_integer(name, None, f"{text} Default: the model's.")

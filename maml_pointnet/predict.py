@@ -15,6 +15,7 @@ import maml_pointnet
 from data_prep.coordinates import UP_AXES
 from data_prep.errors import UserError, run_command
 from data_prep.flag_help import COLUMNS_HELP, UP_HELP, list_under_help
+from maml_pointnet.config import SIZE_HELP, SIZES
 from maml_pointnet.plots.gallery import PICTURE
 from maml_pointnet.runtime import launch
 
@@ -28,6 +29,7 @@ def define_classifier_flags() -> None:
     flags.DEFINE_enum("up", None, list(UP_AXES), UP_HELP)
     flags.DEFINE_enum("support_up", None, list(UP_AXES), "The examples' up axis. Default: --up.")
     flags.DEFINE_string("columns", None, COLUMNS_HELP)
+    flags.DEFINE_enum("size", "auto", SIZES, SIZE_HELP)
     list_under_help(__name__)
 
 
@@ -36,7 +38,9 @@ def start(scans: tuple[str, ...]) -> tuple[Any, Path | None, list[Path]]:
     if not scans:
         raise UserError("there is nothing to read. Name scans, or folders of them.")
     launch.start_jax(tasks=1)
-    reading = {name: FLAGS[name].value for name in ("up", "support_up", "columns")}
+    reading: dict[str, Any] = {
+        name: FLAGS[name].value for name in ("up", "support_up", "columns", "size")
+    }
     classifier = maml_pointnet.FewShotClassifier(FLAGS.workdir, **reading)
     support = Path(FLAGS.support).expanduser() if FLAGS.support else None
     return classifier, support, [Path(scan).expanduser() for scan in scans]

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from data_prep import synthetic
+from data_prep import clouds, synthetic
 from tests import shapes
 from tests.commands import Project
+from tests.data_prep import samples
 
 # Every call within the tests' own process is checked against its annotated shapes.
 jaxtyping.Array = jax.Array | np.ndarray  # as JAX takes either
@@ -63,12 +64,17 @@ def finished(project):
 
 @pytest.fixture(scope="session")
 def parts(tmp_path_factory):
-    """`examples/<class>/` with three synthetic meshes each, and three more in `scans/`."""
+    """`examples/<class>/` with three synthetic clouds each, and as many meshes in `scans/`."""
     root = tmp_path_factory.mktemp("parts")
     synthetic.generate(root / "all", shapes_per_class=6, seed=1)
     (root / "scans").mkdir()
     for folder in sorted((root / "all").iterdir())[::8]:
         (root / "examples" / folder.name).mkdir(parents=True)
         for index, path in enumerate(sorted(folder.iterdir())):
-            shutil.copy(path, root / "examples" / folder.name if index < 3 else root / "scans")
+            if index < 3:  # as a mesh, each would cost a dozen simulated views
+                points, radius, _ = clouds.read_file(path)
+                cloud = samples.off(radius * points[:1024].astype(float), [])
+                samples.write(root / "examples" / folder.name, {path.name: cloud})
+            else:
+                shutil.copy(path, root / "scans")
     return root

@@ -65,7 +65,7 @@ def maml_loss(module, params, episode, lr, steps, second_order=True, frozen=()):
     rates = lr if isinstance(lr, dict) else jax.tree.map(lambda _: lr, params)
 
     def loss(params, examples, statistics):
-        points, mask = examples.inputs
+        points, mask, _ = examples.inputs
         clouds = [cloud[real] for cloud, real in zip(points, mask, strict=True)]
         logits, penalty = pointnet(module, params, clouds, statistics)
         picked = jax.nn.log_softmax(logits)[np.arange(len(clouds)), examples.labels]

@@ -1,6 +1,7 @@
 """Random changes to clouds, for training and for tests of robustness."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from maml_pointnet.data.episodes import Pool
+from maml_pointnet.models import sensors
 from maml_pointnet.models.backbone import Clouds
 from maml_pointnet.runtime import programs
 
@@ -21,16 +23,23 @@ class Augmentation:
     noise: float = 0.0  # the standard deviation of a Gaussian shift of each point
     thin: float = 0.0  # drop up to this fraction of the points
     cut: float = 0.0  # the chance that a plane cuts half of the points away
+    scan: float = 0.0  # the chance that a simulated sensor scans it, in place of the two above
+    bite: float = 0.0  # the chance that a part within a ball, or outside it, is missing
 
     def __call__(self, clouds: Clouds, key: PRNGKeyArray) -> Clouds:
-        points, mask = clouds
         stretch_key, heading_key, noise_key, thin_key, cut_key = jax.random.split(key, 5)
+        scan_key, bite_key = jax.random.split(jax.random.fold_in(key, 5))
+        is_scan = jnp.zeros(len(clouds.mask), bool)
+        if self.scan:
+            clouds, is_scan = sensors.sometimes(sensors.scan, is_scan + self.scan, clouds, scan_key)
         if self.cut:
-            keys = jax.random.split(cut_key, len(points))
-            points, mask = jax.vmap(self._cut)(points, mask, keys)
+            clouds, _ = sensors.sometimes(_cut, self.cut * ~is_scan, clouds, cut_key)
+        if self.bite:
+            clouds, _ = sensors.sometimes(sensors.bite, self.bite * ~is_scan, clouds, bite_key)
+        points, mask, radius = clouds
         if self.thin:
             kept = (1 - self.thin) ** jax.random.uniform(thin_key, (len(points), 1))
-            mask = jnp.arange(mask.shape[1]) < kept * mask.sum(1, keepdims=True)
+            mask &= is_scan[:, None] | (jnp.arange(mask.shape[1]) < kept * mask.sum(1)[:, None])
         if self.stretch:
             change = jax.random.uniform(stretch_key, (len(points), 1, 3), minval=-1, maxval=1)
             points *= 1 + self.stretch * change
@@ -41,37 +50,43 @@ class Augmentation:
             points = jnp.stack([x * cos - y * sin, x * sin + y * cos, z], axis=-1)
         if self.noise:
             points += self.noise * jax.random.normal(noise_key, points.shape)
-        return Clouds(points * mask[..., None], mask)
-
-    def _cut(self, points: Array, mask: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
-        """Cuts a cloud through its centroid, and normalises what is left as a file would be."""
-        chance_key, plane_key = jax.random.split(key)
-        depth = points @ jax.random.normal(plane_key, (3,))
-        kept = mask & (depth <= depth.mean(where=mask))
-        rows = jnp.flatnonzero(kept, size=len(kept))
-        real = jnp.arange(len(kept)) < kept.sum()
-        half = (points[rows] - points.mean(0, where=kept[:, None])) * real[:, None]
-        half /= jnp.sqrt(jnp.square(half).sum(1).max() + 1e-12)
-        is_cut = jax.random.bernoulli(chance_key, self.cut) & kept.any()
-        return jnp.where(is_cut, half, points), jnp.where(is_cut, real, mask)
+        return Clouds(points * mask[..., None], mask, radius)
 
 
-PERTURBATIONS = {
+def _cut(points: Array, mask: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
+    """Cuts a cloud by a random plane through its centroid."""
+    depth = points @ jax.random.normal(key, (3,))
+    return points, mask & (depth <= depth.mean(where=mask))
+
+
+def _resized(clouds: Clouds, key: PRNGKeyArray) -> Clouds:
+    """Gives each cloud a meaningless size, from a third to three times its own or 1."""
+    radius = 3 ** jax.random.uniform(key, (len(clouds.points),), minval=-1)
+    if clouds.radius is not None:
+        radius *= jnp.where(clouds.radius > 0, clouds.radius, 1)
+    return clouds._replace(radius=radius)
+
+
+PERTURBATIONS: dict[str, Callable[[Clouds, PRNGKeyArray], Clouds]] = {
     "heading": Augmentation(heading=True),
     "noise": Augmentation(noise=0.01),
     "half": Augmentation(cut=1.0),
+    "pose": sensors.posed,
+    "size": _resized,
 }
 
 
 def perturbed(pool: Pool, name: str, seed: int) -> Pool:
     """Changes the pool by one of `PERTURBATIONS`, drawn once for each shape."""
 
-    def change(shape: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        points, count, index = shape
-        cloud = Clouds(points[None], jnp.arange(len(points))[None] < count)
-        points, mask = PERTURBATIONS[name](cloud, jax.random.fold_in(jax.random.key(~seed), index))
-        return points[0], mask.sum(dtype=count.dtype)
+    def change(shape: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array]:
+        points, count, radius, index = shape
+        cloud = Clouds(points[None], jnp.arange(len(points))[None] < count, radius[None])
+        cloud = PERTURBATIONS[name](cloud, jax.random.fold_in(jax.random.key(~seed), index))
+        assert cloud.radius is not None
+        return cloud.points[0], cloud.mask.sum(dtype=count.dtype), cloud.radius[0]
 
-    shapes = (pool.points, pool.num_points, jnp.arange(len(pool.points)))
-    points, num_points = programs.jit(lambda shapes: lax.map(change, shapes))(shapes)
-    return Pool(points, num_points, pool.members)
+    radius = jnp.zeros(len(pool.points)) if pool.radius is None else pool.radius
+    shapes = (pool.points, pool.num_points, radius, jnp.arange(len(pool.points)))
+    points, num_points, radius = programs.jit(lambda shapes: lax.map(change, shapes))(shapes)
+    return pool._replace(points=points, num_points=num_points, radius=radius)

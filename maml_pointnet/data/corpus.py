@@ -12,6 +12,7 @@ import numpy as np
 from data_prep import store
 from data_prep.errors import UserError
 from maml_pointnet.data.episodes import Pool, member_table
+from maml_pointnet.models.backbone import single
 from maml_pointnet.runtime import devices
 
 
@@ -29,8 +30,9 @@ class Corpus:
 
     def pool(self, shapes: np.ndarray) -> Pool:
         """Pools the masked shapes. All pools share one copy of the points, and one program."""
-        points, num_points = self._on_devices
-        return Pool(points, num_points, devices.replicate(member_table(self.data, shapes)))
+        points, num_points, *as_found = self._on_devices
+        members = devices.replicate(member_table(self.data, shapes))
+        return Pool(points, num_points, members, *as_found)
 
     @functools.cached_property
     def _on_devices(self) -> tuple:
@@ -38,7 +40,8 @@ class Corpus:
             # CPU devices share an array that is aligned as JAX's own are, instead of copying it.
             aligned = np.asarray(jnp.asarray(self.data.points))
             self.data = dataclasses.replace(self.data, points=aligned)
-        return devices.replicate((self.data.points, self.data.num_points))
+        data = self.data
+        return devices.replicate((data.points, data.num_points, single(data.radius), data.is_mesh))
 
 
 def find(identity: dict[str, Any], named: str) -> Corpus:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
@@ -26,6 +26,8 @@ class Pool(NamedTuple):
     points: Float[Array, "shapes rows 3"]
     num_points: Int[Array, " shapes"]
     members: Int[Array, "classes most"]  # each class's shapes, then -1
+    radius: Float[Array, " shapes"] | None = None  # as in `Clouds`
+    is_mesh: Bool[Array, " shapes"] | None = None
 
     @property
     def rows(self) -> int:
@@ -40,20 +42,21 @@ class Pool(NamedTuple):
         position = jnp.arange(rows)
         chosen = (jax.random.randint(key, shapes.shape, 0, count) + position) % count
         mask = position < count
-        return Clouds(self.points[shapes, chosen] * mask[..., None], mask)
+        radius = None if self.radius is None else self.radius[shapes[:, 0]]
+        return Clouds(self.points[shapes, chosen] * mask[..., None], mask, radius)
 
 
 class EmbeddedPool(NamedTuple):
     """A pool with a method's features in place of its clouds. It gives the same episodes."""
 
-    features: Float[Array, "shapes width"]
+    features: Float[Array, "shapes ..."]
     members: Int[Array, "classes most"]
 
     @property
     def rows(self) -> int:
         return self.features.shape[1]
 
-    def take(self, shapes: Int[Array, " clouds"], *_: object) -> Float[Array, "clouds width"]:
+    def take(self, shapes: Int[Array, " clouds"], *_: object) -> Float[Array, "clouds ..."]:
         return self.features[shapes]
 
 

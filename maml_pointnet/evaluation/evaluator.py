@@ -31,22 +31,28 @@ class Evaluator:
         self.sampler, self.seed = Sampler.of(method.config), method.config.evaluation.seed
         self._predictor = predictor = predictor_of(method)
         self._adapt = jit(self._adapted)
-        self._episodes = DeviceMap(lambda *args: self._logits(self._adapted(*args), *args))
+        self._episodes = DeviceMap(self._whole_episode)
         self._query_sets = DeviceMap(self._logits)
         self._features = DeviceMap(lambda p, *args: predictor.embed(p, self._cloud(*args))[0])
+        whole = functools.partial(self._cloud, all_points=True)
+        self._enrolled = DeviceMap(lambda p, *args: predictor.enrol(p, whole(*args))[0])
         self._classes = DeviceMap(lambda p, *args: predictor.own_logits(p, self._cloud(*args)))
 
     def episodes(
-        self, params: Params, pool: AnyPool, count: int, protocol: str = "random"
+        self, params: Params, pool: AnyPool, count: int, protocol: str = "random", asked: Any = None
     ) -> Predictions:
-        """Adapts to each episode's support set, and classifies its queries."""
+        """Adapts to each episode's support set, and classifies its queries.
+
+        `asked` is a pool of other versions of the same shapes, which then serve as the queries.
+        """
         members = devices.copy_to_host(pool.members)
         table = PROTOCOLS[protocol](self.sampler, members, count, self.seed)
         pool = self.embedded(params, pool)
-        function = self._episodes
-        fixed: tuple = params, pool
+        asked = pool if asked is None else self.embedded(params, asked)
+        function, fixed = self._episodes, (pool, params, asked)
         if protocol == "one_support":
-            function, fixed = self._query_sets, (self._adapt(*fixed, _padded(table), 0), *fixed)
+            adapted = self._adapt(params, pool, _padded(table), 0)
+            function, fixed = self._query_sets, (adapted, params, asked)
         logits = _each(function, fixed, table, self.sampler.points_per_episode(pool), "episode")
         support, queries = np.split(table, [self.sampler.k_shot], axis=2)
         labels = np.indices(queries.shape)[1].reshape(len(table), -1)
@@ -68,18 +74,31 @@ class Evaluator:
         if isinstance(pool, EmbeddedPool) or not self._predictor.method.embeds:
             return pool
         members = devices.copy_to_host(pool.members)
-        shapes = members[members >= 0]
-        found = _each(self._features, (params, pool), shapes, self.sampler.rows(pool), "shape")
-        features = np.zeros((len(pool.points), found.shape[1]), found.dtype)
-        features[shapes] = found
+        is_enrolled = np.zeros(len(pool.points), bool)
+        if self._predictor.method.enrols and pool.is_mesh is not None:
+            is_enrolled = devices.copy_to_host(pool.is_mesh)
+        listed = members[members >= 0]
+        parts = [
+            (shapes, _each(function, (params, pool), shapes, self.sampler.rows(pool), "shape"))
+            for function, kind in ((self._features, False), (self._enrolled, True))
+            if len(shapes := listed[is_enrolled[listed] == kind])
+        ]
+        longest = parts[-1][1]
+        features = np.zeros((len(pool.points), *longest.shape[1:]), longest.dtype)
+        for shapes, found in parts:
+            features[shapes] = found
         return EmbeddedPool(*devices.replicate((features, members)))
 
-    def _cloud(self, pool: Pool, shapes: Array, index: Array) -> Clouds:
+    def _cloud(self, pool: Pool, shapes: Array, index: Array, all_points: bool = False) -> Clouds:
         shape = shapes.at[index].get(mode="clip")
-        return pool.take(shape[None], self.sampler.rows(pool), _key(self.seed, shape))
+        rows = pool.rows if all_points else self.sampler.rows(pool)
+        return pool.take(shape[None], rows, _key(self.seed, shape))
 
     def _episode(self, pool: AnyPool, table: Array, index: Array) -> Episode:
         return self.sampler.episode(pool, _key(self.seed, index), table.at[index].get(mode="clip"))
+
+    def _whole_episode(self, pool: AnyPool, params: Params, asked: AnyPool, *which: Any) -> Array:
+        return self._logits(self._adapted(params, pool, *which), params, asked, *which)
 
     def _adapted(self, params: Params, *episode: Any) -> Any:
         inputs, labels, _ = self._episode(*episode).support

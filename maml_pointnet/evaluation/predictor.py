@@ -24,32 +24,28 @@ class Predictor:
     def __init__(self, method: Method) -> None:
         self.method = method
         self.embed = programs.jit(method.embed)
+        self.enrol = programs.jit(method.enrol)
+        self.signature = programs.jit(method.signature)
         self.adapt = programs.jit(self._adapt)
         self.logits = programs.jit(method.predict)
         self.own_logits = programs.jit(method.classify)
         self.answer = programs.jit(self._answer)
-        self.left_out = programs.jit(self._left_out)
         self.winners = programs.jit(self._winners)
 
-    def _adapt(self, params: Params, inputs: Any, labels: Int[Array, " examples"]) -> Any:
-        # Each class weighs the same in the loss, however many examples it has.
-        weights = 1 / jnp.bincount(labels, length=self.method.way)[labels]
+    def _adapt(self, params: Params, inputs: Any, labels: Array, real: Array | None = None) -> Any:
+        """Each class weighs the same in the loss, however many examples it has."""
+        counts = jnp.ones(len(labels), int) if real is None else real.astype(int)
+        weights = counts / jnp.bincount(labels, counts, length=self.method.way)[labels]
         return self.method.adapt(params, Examples(inputs, labels, weights))
 
     def _answer(self, params: Params, adapted: Any, inputs: Any) -> tuple[Array, Array]:
         """Gives the queries' logits, and their unit features."""
-        features = inputs
-        if not self.method.embeds:
+        if self.method.embeds:
+            features = self.signature(inputs)
+        else:
             weights, statistics = self.method.backbone_state(params, adapted)
             features = unit(self.method.backbone(weights, inputs, statistics, None).features)
         return self.logits(params, adapted, inputs), features
-
-    def _left_out(self, params: Params, inputs: Any, labels: Array, index: Array) -> Array:
-        """Gives an example's class, after adapting to all the others."""
-        others = jnp.arange(len(labels) - 1)
-        others += others >= index
-        adapted = self.adapt(params, select(inputs, others), labels[others])
-        return self.logits(params, adapted, select(inputs, index[None]))[0].argmax()
 
     def _winners(self, params: Params, adapted: Any, clouds: Clouds) -> Int[Array, "clouds all"]:
         weights, statistics = self.method.backbone_state(params, adapted)

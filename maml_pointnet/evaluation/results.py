@@ -63,6 +63,7 @@ def measure(
         "protocol": protocol,
         "inner_steps": config.inner_steps if model.method.has_inner_steps else 0,
         "perturb": None,
+        "size": "auto",
         "episode_seed": evaluator.seed,
         "classes": classes,
         "seen_classes": np.array(classes)[outputs(classes, model.train_classes) >= 0].tolist(),
@@ -94,6 +95,7 @@ def summary(results: Results) -> str:
         model += f", trained with {results['precision']} products"
     data = f"data: {results['data']['path']}" + " (synthetic)" * results["data"]["synthetic"]
     data += f", perturbed: {results['perturb']}" if results["perturb"] else ""
+    data += ", without sizes" * (results["size"] == "off")
     if results["protocol"] == "classes":
         classes = [f"{name} {value:.1%}" for name, value in results["class_accuracy"].items()]
         task = "{n_way} classes, {shapes} "

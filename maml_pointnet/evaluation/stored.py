@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from data_prep.errors import UserError
+from maml_pointnet.config import keeps_size
 from maml_pointnet.data import augment
 from maml_pointnet.data.corpus import Corpus, find
 from maml_pointnet.data.episodes import AnyPool, TooFewShapes
@@ -44,6 +45,7 @@ class MetaTest:
         protocol: str | None = None,
         unseen: bool = False,
         perturb: str | None = None,
+        size: str = "auto",
         **settings: int | None,
     ) -> Results:
         """Measures on a part of the run's split, or on other `data`. By default, repeats its test.
@@ -64,14 +66,15 @@ class MetaTest:
         episodic = protocol != "classes"
         if episodic:
             evaluator.sampler.check(corpus.data, shapes, title)
-        key = data, held_out, unseen, perturb, config.num_points, evaluator.seed, episodic
+        key = data, held_out, unseen, perturb, size, config.num_points, evaluator.seed, episodic
         if key not in self._pools:
             pool = corpus.pool(shapes)
             pool = augment.perturbed(pool, perturb, evaluator.seed) if perturb else pool
+            pool = pool if keeps_size(size) else pool._replace(radius=None)
             params = devices.replicate(tested.params)
             self._pools[key] = evaluator.embedded(params, pool) if episodic else pool
         results = measure(evaluator, tested, corpus, self._pools[key], protocol)
-        return results | {"perturb": perturb, "part": held_out, "unseen": unseen}
+        return results | {"perturb": perturb, "size": size, "part": held_out, "unseen": unseen}
 
     def _protocol(self, asked: str | None, corpus: Corpus, wants_episodes: bool) -> str:
         names = np.array(corpus.data.class_names)

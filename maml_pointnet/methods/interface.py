@@ -58,6 +58,7 @@ class Stage(NamedTuple):
     optimizer: optax.GradientTransformation | None = None  # if not Adam at `meta_lr`
     batch: int = 0  # above 0, `loss` gets so many `Examples` of all classes, not an `Episode`
     weighting: float | None = None  # of that batch, as in `Sampler.batch`
+    prepare: Callable[[Params, Draw], Any] | None = None  # makes, once, what `loss` gets instead
     purpose: str = ""  # ends the message "Steps 1 to 9 ..."
 
 
@@ -66,6 +67,8 @@ class Method(abc.ABC):
 
     title: str  # in the report; by default, the class's name
     embeds = False  # whether `embed` gives features, so that a shape needs encoding only once
+    enrols = False  # whether it makes more of an example that is a mesh
+    takes_padding = False  # whether `adapt` ignores examples of weight 0
     fixed_way = False  # whether a model takes only the `n_way` that it was trained with
     has_inner_steps = False  # whether `adapt` reads `config.inner_steps`
     protocol = "random"  # of its own test; with "classes" it needs `classify`
@@ -110,7 +113,22 @@ class Method(abc.ABC):
 
     def embed(self, params: Params, clouds: Clouds) -> Any:
         """Gives the inputs of `adapt` and `predict`. Each depends on one cloud alone."""
-        return clouds
+        return clouds._replace(radius=None)
+
+    def enrol(self, params: Params, meshes: Clouds) -> Any:
+        """Embeds examples that are whole shapes, with all their points. It is asked if `enrols`.
+
+        Its second axis may be longer than `embed`'s, which is then repeated to match.
+        """
+        raise NotImplementedError
+
+    def signature(self, inputs: Any) -> Float[Array, "examples width"]:
+        """Gives a unit vector for each of `embed`'s results. It is asked if the method `embeds`."""
+        return inputs
+
+    def log_sizes(self, inputs: Any) -> Float[Array, " examples"] | None:
+        """Gives what it has kept of each cloud's true size, if anything."""
+        return None
 
     @abc.abstractmethod
     def adapt(self, params: Params, support: Examples, /) -> Any:

@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from maml_pointnet.methods.embedding import Features, unit
-from maml_pointnet.methods.interface import Episode, Examples, Logits, Loss, Output, Stage
+from maml_pointnet.methods.embedding import Features
+from maml_pointnet.methods.interface import Episode, Examples, Logits, Loss, Output
 from maml_pointnet.methods.maml import Maml
-from maml_pointnet.methods.protonet import Linear, ProtoNet, Prototypes
+from maml_pointnet.methods.pretraining import Pretrained, with_leads
+from maml_pointnet.methods.protonet import Linear, Prototypes
 from maml_pointnet.models.backbone import Params
 
 # A factor on the inner rate, and the logits' scale in each loop. The head holds their logarithms.
@@ -27,34 +28,12 @@ class Adapted(NamedTuple):
     lead: Float[Array, "way way"]  # how much of the first class's lead over the second counts
 
 
-class ProtoMaml(ProtoNet):
+class ProtoMaml(Pretrained):
     title = "Proto-MAML"
-    has_inner_steps = True
 
     def init(self, key: PRNGKeyArray, classes: int) -> Params:
-        shape = classes, self.backbone.width
-        directions = jax.random.normal(jax.random.fold_in(key, 1), shape, jnp.float32)
         head = {name: jnp.log(jnp.float32(value)) for name, value in _HEAD.items()}
-        return super().init(key, classes) | {"head": head, "classes": 0.05 * directions}
-
-    def stages(self) -> list[Stage]:
-        settings = self.config.pretrain
-        optimizer = self.optimizer(settings.steps)
-        first = Stage("pretrain", settings.steps, self.loss, (*self.frozen, "head"), optimizer)
-        if settings.loss == "classes":
-            first = first._replace(loss=self.class_loss, batch=settings.batch)
-        purpose = f"train only the head, as pretrain.steps is {settings.steps}"
-        frozen = (*self.frozen, "backbone", "classes")
-        second = Stage("meta", self.config.steps, self.head_loss, frozen, purpose=purpose)
-        return [first._replace(purpose="train the backbone"), second]
-
-    def class_loss(self, params: Params, batch: Examples, key: PRNGKeyArray) -> Loss:
-        """Scores telling all the training classes apart, by a learned direction for each."""
-        settings, (backbone_key, dropout_key) = self.config.pretrain, jax.random.split(key)
-        features, _, penalty = self.backbone(params["backbone"], batch.inputs, None, backbone_key)
-        features *= jax.random.bernoulli(dropout_key, 1 - settings.dropout, features.shape)
-        logits = settings.scale * unit(features) @ unit(params["classes"]).T
-        return Output(logits, penalty=penalty).loss(batch, smoothing=0.1)
+        return super().init(key, classes) | {"head": head}
 
     def head_loss(self, params: Params, episode: Episode, key: PRNGKeyArray) -> Loss:
         """Adapts the head to the support set, and scores the queries."""
@@ -95,10 +74,7 @@ class ProtoMaml(ProtoNet):
 
     def predict(self, params: Params, adapted: Adapted, queries: Features) -> Logits:
         """Gives logits, near even between classes that the support set does not tell apart."""
-        scores = adapted.scores(queries)
-        # Not `max`, whose derivative is 0/0 where the compiler rounds two copies of a score apart.
-        best = scores.argmax(1)
-        behind = (scores - jnp.take_along_axis(scores, best[:, None], 1)) * adapted.lead[best]
+        behind = with_leads(adapted.scores(queries), adapted.lead)
         return jnp.exp(params["head"]["query_scale"]) * behind
 
     def _stable_rate(self, head: Params, variance: Array) -> Array:

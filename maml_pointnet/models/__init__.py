@@ -11,13 +11,18 @@ from maml_pointnet.models.pointnet import PointNet, ShallowPointNet
 
 
 def _described(module: nn.Module, config: ConfigDict) -> Backbone:
-    return Backbone(module, config.min_max, config.local.radii, config.local.training_points)
+    local = config.local
+    return Backbone(
+        module, config.min_max, local.radii, local.training_points, local.described, local.posed
+    )
 
 
 BACKBONES: dict[str, Callable[[ConfigDict], Backbone]] = {
     "pointnet": lambda c: Backbone(PointNet(**c.model), c.min_max),
     "hybrid": lambda c: _described(PointNet(**c.model), c),
-    "local": lambda c: _described(ShallowPointNet(c.local.hidden, c.local.features), c),
+    "local": lambda c: _described(
+        ShallowPointNet(c.local.hidden, c.local.features, c.local.spreads), c
+    ),
 }
 
 

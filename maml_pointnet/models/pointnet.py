@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from maml_pointnet.models import layers
 from maml_pointnet.models.layers import CloudLayer, PointLayer, Points, PooledLayer
-from maml_pointnet.models.pooling import Inputs, Mask
+from maml_pointnet.models.pooling import Inputs, Mask, spread_pool
 
 Features = Float[Array, "clouds features"]
 
@@ -90,12 +90,17 @@ class ShallowPointNet(nn.Module):
 
     hidden: int
     features: int
+    spreads: int = 0  # so many channels give their standard deviation over the points too
 
     @nn.compact
     def __call__(self, points: Inputs, mask: Mask) -> tuple[Features, float]:
         x = nn.relu(nn.Dense(self.hidden, kernel_init=nn.initializers.he_normal())(points))
         init = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
-        x = layers.pooled(self, x, mask, self.param("pooled", init, (self.features, self.hidden)))
+        kernel = self.param("pooled", init, (self.features, self.hidden))
+        parts = [layers.pooled(self, x, mask, kernel)]
+        if self.spreads:
+            parts.append(spread_pool(x, mask, kernel[: self.spreads]))
+        x = jnp.concatenate(parts, axis=1)
         moments = self.variable("statistics", "moments", lambda: layers.cloud_moments(x))
         mean, variance = moments.value
         return (x - mean) / jnp.sqrt(variance + layers.EPSILON), 0.0

@@ -33,6 +33,15 @@ def max_pool(x: Inputs, mask: Mask, kernel: Kernel) -> Float[Array, "clouds chan
     return jnp.einsum("cbi,ci->cb", gathered, kernel).T
 
 
+def spread_pool(x: Inputs, mask: Mask, kernel: Kernel) -> Float[Array, "clouds channels"]:
+    """Takes each channel's standard deviation over the real points, from the covariance of `x`."""
+    # Training through it would double the cost of a step.
+    x, kernel, real = lax.stop_gradient(x), lax.stop_gradient(kernel), mask[..., None]
+    centred = jnp.where(real, x - x.mean(1, where=real, keepdims=True), 0)
+    covariance = centred.mT @ centred / real.sum(1, keepdims=True)
+    return jnp.sqrt(jnp.maximum((covariance @ kernel.T * kernel.T).sum(1), 0))
+
+
 def critical_points(x: Inputs, mask: Mask, kernel: Kernel) -> Winners:
     """Finds the real point at which each channel of `x @ kernel.T` is largest."""
     return lax.platform_dependent(x, mask, kernel, cpu=search_in_tiles, default=search_at_once)

@@ -9,22 +9,19 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from data_prep import clouds as reader
 from data_prep.errors import UserError
-from data_prep.files import File
 from data_prep.sampling import Sampling
-from data_prep.store import ROWS
+from maml_pointnet.config import keeps_size
 from maml_pointnet.evaluation.predictor import predictor_of, probabilities
-from maml_pointnet.models.backbone import Clouds
+from maml_pointnet.prediction.reading import Cloud, Reader, examples_like, joined, many
 from maml_pointnet.prediction.support import SupportSet
 from maml_pointnet.runs import files
 from maml_pointnet.runs import model as models
 from maml_pointnet.runtime import devices
 
 PathLike = str | os.PathLike[str]
-Cloud = ArrayLike | PathLike | File
 
-_READING = ("up", "support_up", "columns")
+_READING = {"up": None, "support_up": None, "columns": None, "size": "auto"}  # with the defaults
 
 
 class Answer(NamedTuple):
@@ -45,8 +42,9 @@ class FewShotClassifier:
     `model` is a run folder or an exported file; by default, the bundled model. `up` is the axis
     that points up in your clouds, one of x y z -x -y -z; by default y for glTF, and otherwise z.
     `support_up` is that of the examples, if it differs. `columns`, such as "2,3,4", says where
-    tables hold x, y and z. A cloud is a file's path, an array of shape [n, 3] or wider, or a
-    trimesh or Open3D object, in any unit and position. Bad input raises `UserError`.
+    tables hold x, y and z. With `size="off"`, true size is no cue. A cloud is a file's path, an
+    array of shape [n, 3] or wider, or a trimesh or Open3D object, in any unit and position. Bad
+    input raises `UserError`.
     """
 
     def __init__(
@@ -56,23 +54,24 @@ class FewShotClassifier:
         *,
         support_up: str | None = None,
         columns: str | None = None,
+        size: str = "auto",
     ) -> None:
-        self.model, self.up, self.support_up, self.columns = model, up, support_up, columns
+        self.model, self.up, self.support_up = model, up, support_up
+        self.columns, self.size = columns, size
 
     def fit(self, clouds: Iterable[Cloud], labels: Iterable[Any]) -> Self:
         """Adapts the model to two or more classes, with any number of examples of each."""
-        clouds = list(_many(clouds))
+        clouds = list(many(clouds))
         classes, indices = _classes(_labels_for(len(clouds), labels))
         if len(classes) < 2:
             raise UserError(f"the examples need at least two classes, and have {len(classes)}.")
         model = models.load(self.model)
         model.for_task({"n_way": len(classes)})  # refuses a wrong number before any reading
         self.sampling()  # and likewise a wrong `up`
-        examples = list(_embedded(model, clouds, self.sampling(of_examples=True)))
+        examples = list(self._reader(model, of_examples=True).embedded(clouds, as_examples=True))
         if faults := [str(item) for item in examples if isinstance(item, UserError)]:
             raise UserError("\n  ".join(["mend or remove these examples:", *faults]))
-        inputs = jax.tree.map(lambda *leaves: np.concatenate(leaves), *examples)
-        return self._adopt(SupportSet(model, inputs, indices), classes)
+        return self._adopt(SupportSet(model, joined(examples), indices), classes)
 
     def predict(self, clouds: Iterable[Cloud]) -> np.ndarray:
         best = self.predict_proba(clouds).argmax(1)
@@ -98,7 +97,8 @@ class FewShotClassifier:
     def embed(self, clouds: Iterable[Cloud]) -> np.ndarray:
         """Gives a unit vector for each cloud. Only a network that adapts needs `fit` first."""
         if model := self._without_examples():
-            return np.array([_or_raise(x)[0] for x in _embedded(model, clouds, self.sampling())])
+            signature, embedded = predictor_of(model.method).signature, self._reader(model).embedded
+            return np.array([signature(_or_raise(item))[0] for item in embedded(clouds)])
         return self._collect(clouds, "features")
 
     def critical_points(self, clouds: Iterable[Cloud]) -> list[CriticalPoints]:
@@ -107,7 +107,7 @@ class FewShotClassifier:
         if not model:
             model, adapted = self._support.model, self._support.adapted
         found = []
-        for cloud in map(_or_raise, read_clouds(model, clouds, self.sampling())):
+        for cloud in map(_or_raise, self._reader(model).clouds(clouds)):
             points = cloud.points[cloud.mask]
             winners = predictor_of(model.method).winners(model.params, adapted, cloud)[0]
             found.append(CriticalPoints(points, np.bincount(winners, minlength=len(points))))
@@ -116,7 +116,7 @@ class FewShotClassifier:
     def answers(self, clouds: Iterable[Cloud]) -> Iterator[Answer | UserError]:
         """Yields each cloud's answer or fault, as it comes and in constant memory."""
         support = self._support
-        queries = _embedded(support.model, clouds, self.sampling())
+        queries = self._reader(support.model).embedded(clouds)
         results = (item if isinstance(item, UserError) else support.ask(item) for item in queries)
         for result in devices.one_ahead(results):  # reads the next file while the device works
             if isinstance(result, UserError):
@@ -147,6 +147,7 @@ class FewShotClassifier:
         if self.classes_.dtype.kind in "mM" or {*map(type, labels)} - {str, int, float, bool}:
             raise UserError("a file holds labels that are text or numbers. Use those, or pickle.")
         notes = {name: getattr(self, name) for name in _READING} | {"labels": labels}
+        notes["enrolled"] = support.predictor.method.enrols and support.inputs.shape[1] > 1
         support.model.save(Path(path), notes, support.inputs)
 
     @classmethod
@@ -155,9 +156,7 @@ class FewShotClassifier:
         if not (notes := model.classifier):
             raise UserError(f"{path} has no examples. Pass it as FewShotClassifier(model=...).")
         classes, labels = _classes(_labels_for(len(notes["labels"]), notes["labels"]))
-        clouds = _padded(model, np.zeros((1, 3)))
-        one = jax.eval_shape(predictor_of(model.method).embed, model.params, clouds)
-        like = jax.tree.map(lambda x: x.update(shape=(len(labels), *x.shape[1:])), one)
+        like = examples_like(model, len(labels), notes["enrolled"])
         tree, _ = files.read_arrays(Path(path).expanduser(), {"extra": like})
         classifier = cls(path, **{name: notes[name] for name in _READING})
         return classifier._adopt(SupportSet(model, tree["extra"], labels), classes)
@@ -173,7 +172,7 @@ class FewShotClassifier:
         return self
 
     def __repr__(self) -> str:
-        given = (f"{n}={value!r}" for n, value in self.get_params().items() if value is not None)
+        given = (f"{n}={v!r}" for n, v in self.get_params().items() if v != _READING.get(n))
         return f"FewShotClassifier({', '.join(given)})"
 
     def __sklearn_tags__(self) -> Any:
@@ -195,6 +194,9 @@ class FewShotClassifier:
         error = type("NotFittedError", (UserError, NotFittedError), {})
         raise error("this classifier is not fitted yet. Call fit first, or use load.")
 
+    def _reader(self, model: models.Model, of_examples: bool = False) -> Reader:
+        return Reader(model, self.sampling(of_examples), keeps_size(self.size))
+
     def _adopt(self, support: SupportSet, classes: np.ndarray) -> Self:
         self._fitted, self.classes_ = support, classes
         self.distinct_, self.model_name_ = support.distinct, support.model.name
@@ -207,41 +209,6 @@ class FewShotClassifier:
 
     def _collect(self, clouds: Iterable[Cloud], field: str) -> np.ndarray:
         return np.array([getattr(_or_raise(answer), field) for answer in self.answers(clouds)])
-
-
-def read_clouds(
-    model: models.Model, clouds: Iterable[Cloud], sampling: Sampling
-) -> Iterator[Clouds | UserError]:
-    """Yields each cloud as a batch of one that the model takes, or its fault."""
-    for index, cloud in enumerate(_many(clouds)):
-        try:
-            if isinstance(cloud, str | os.PathLike | File):
-                yield _padded(model, reader.from_file(cloud, sampling))
-            else:
-                yield _padded(model, reader.from_array(cloud, sampling, f"cloud {index}"))
-        except UserError as fault:
-            yield fault
-
-
-def _padded(model: models.Model, cloud: np.ndarray) -> Clouds:
-    """Pads or cuts a cloud to one size, so that one compiled program serves them all."""
-    rows = min(model.config.num_points, ROWS)
-    points = np.zeros((1, rows, 3), np.float32)
-    points[0, : len(cloud)] = cloud[:rows]
-    return Clouds._make([points, np.arange(rows)[None] < len(cloud)])
-
-
-def _embedded(model: models.Model, clouds: Iterable[Cloud], sampling: Sampling) -> Iterator[Any]:
-    embed, params = predictor_of(model.method).embed, jax.device_put(model.params)
-    for cloud in read_clouds(model, clouds, sampling):
-        yield cloud if isinstance(cloud, UserError) else embed(params, cloud)
-
-
-def _many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:
-    is_table = getattr(clouds, "ndim", None) == 2
-    if is_table or isinstance(clouds, str | os.PathLike) or not isinstance(clouds, Iterable):
-        raise UserError("this takes a list of clouds. For one cloud, pass [cloud].")
-    return clouds
 
 
 def _labels_for(count: int, labels: Any) -> np.ndarray:

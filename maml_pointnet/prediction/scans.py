@@ -18,7 +18,8 @@ from data_prep.pipeline import ShapeFile
 from data_prep.sources import Source, is_collection, open_source
 from maml_pointnet.evaluation.predictor import predictor_of, probabilities
 from maml_pointnet.prediction import pictures
-from maml_pointnet.prediction.classifier import Answer, FewShotClassifier, read_clouds
+from maml_pointnet.prediction.classifier import Answer, FewShotClassifier
+from maml_pointnet.prediction.reading import Reader
 from maml_pointnet.runs import model as models
 from maml_pointnet.runtime import tables
 
@@ -95,7 +96,7 @@ def _own_answers(
 ) -> Iterator[Answer | UserError]:
     """Yields a supervised model's answers among the classes that it was trained on."""
     logits, params = predictor_of(model.method).own_logits, jax.device_put(model.params)
-    for cloud in read_clouds(model, files, reading.sampling()):
+    for cloud in Reader(model, reading.sampling()).clouds(files):
         if isinstance(cloud, UserError):
             yield cloud
         else:

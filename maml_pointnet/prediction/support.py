@@ -11,12 +11,15 @@ from jaxtyping import Float, Int
 
 from maml_pointnet.evaluation.predictor import predictor_of, select
 from maml_pointnet.methods.embedding import unit
+from maml_pointnet.models.geometry import size_ratio
 from maml_pointnet.runs.model import Model
 
 # Each costs a whole adaptation, so a limit keeps the time linear in the examples.
 MOST_LEFT_OUT = 100
 # Two samplings of one surface are less alike than this; one scan in two formats is more.
 _COPY_COSINE = 0.999
+_COPY_LOG_SIZE = 0.01
+_FEWEST_SLOTS, _LARGEST_STEP = 16, 256
 
 
 class SupportSet:
@@ -27,10 +30,11 @@ class SupportSet:
         self.params = jax.device_put(model.params)
         self.predictor = predictor_of(model.for_task({"n_way": int(labels.max()) + 1}).method)
         if self.predictor.method.embeds:
-            features = np.asarray(inputs)
+            features = np.asarray(self.predictor.signature(inputs))
+            sizes = self.predictor.method.log_sizes(inputs)
             # Copies would make a class seem better known than it is.
-            self.distinct = rows = _distinct(features, labels)
-            self.adapted = self.predictor.adapt(self.params, inputs[rows], labels[rows])
+            self.distinct = rows = _distinct(features, labels, sizes)
+            self.adapted = self._adapted(rows, len(rows))
         else:
             self.adapted = self.predictor.adapt(self.params, inputs, labels)
             examples = (select(inputs, [row]) for row in range(len(labels)))
@@ -44,11 +48,25 @@ class SupportSet:
 
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
         """Gives the positions of some examples, and the class that each gets from the others."""
-        inputs, labels = select(self.inputs, self.distinct), self.labels[self.distinct]
+        rows, labels = self.distinct, self.labels[self.distinct]
         positions = np.flatnonzero(np.bincount(labels)[labels] > 1)
-        positions = positions[_in_turns(labels[positions], MOST_LEFT_OUT)]
-        found = [self.predictor.left_out(self.params, inputs, labels, n) for n in positions]
-        return self.distinct[positions], np.array(found, int)
+        tried, found = rows[positions[_in_turns(labels[positions], MOST_LEFT_OUT)]], []
+        for row in tried:
+            adapted = self._adapted(rows[rows != row], len(rows))
+            logits, _ = self.predictor.answer(self.params, adapted, select(self.inputs, row[None]))
+            found.append(np.argmax(logits))
+        return tried, np.array(found, int)
+
+    def _adapted(self, rows: np.ndarray, room: int) -> Any:
+        """Adapts to some examples. If it can, it pads them, as each new number is compiled for."""
+        slots = len(rows)
+        if self.predictor.method.takes_padding:
+            step = min(max(_FEWEST_SLOTS, 1 << (room - 1).bit_length()), _LARGEST_STEP)
+            slots = -(-room // step) * step
+        padded, real = np.resize(rows, slots), np.arange(slots) < len(rows)
+        return self.predictor.adapt(
+            self.params, select(self.inputs, padded), self.labels[padded], real
+        )
 
     def __reduce__(self) -> tuple:
         """Pickles the examples alone, as compiled functions cannot be. A copy adapts again."""
@@ -82,13 +100,19 @@ class Familiarity:
         return float(rank / len(self._references))
 
 
-def _distinct(features: Float[np.ndarray, "examples width"], labels: np.ndarray) -> np.ndarray:
+def _distinct(
+    features: Float[np.ndarray, "examples width"], labels: np.ndarray, log_sizes: Any = None
+) -> np.ndarray:
     """Gives the positions of all but copies within a class, which would vouch for each other."""
     kept: list[int] = []
+    log_sizes = np.zeros(len(labels)) if log_sizes is None else np.asarray(log_sizes)
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
-        own = features[members]
-        kept += [int(n) for i, n in enumerate(members) if (own[:i] @ own[i] < _COPY_COSINE).all()]
+        own, sizes = features[members], log_sizes[members]
+        for i, position in enumerate(members):
+            same_size = abs(size_ratio(sizes[:i] - sizes[i])) < _COPY_LOG_SIZE
+            if not (same_size & (own[:i] @ own[i] >= _COPY_COSINE)).any():
+                kept.append(int(position))
     return np.sort(kept)
 
 

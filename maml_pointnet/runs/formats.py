@@ -26,11 +26,12 @@ def migrate(notes: dict[str, Any], source: object) -> dict[str, Any]:
         if config.method == "proto_maml" and not has_parts and config.steps <= episodic_steps:
             config.method, config.pretrain.loss = "protonet", "classes"  # which it does not read
         if "classifier" in notes:
-            notes["classifier"] = {"support_up": None, "columns": None} | notes["classifier"]
+            absent = {"support_up": None, "columns": None, "size": "auto", "enrolled": False}
+            notes["classifier"] = absent | notes["classifier"]
     return notes | {"config": config}
 
 
 def migrate_results(results: dict[str, Any]) -> dict[str, Any]:
     """Brings stored results up to today's format."""
     renamed = {"spec" if key == "question" else key: value for key, value in results.items()}
-    return {"precision": "float32"} | renamed
+    return {"precision": "float32", "size": "auto"} | renamed

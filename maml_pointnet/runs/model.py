@@ -92,7 +92,11 @@ def initial_params(method: Method, classes: int) -> Params:
 
 def calibrated(method: Method, params: Params, training: Pool) -> Params:
     """Lets the method measure what it needs to on batches of the training shapes."""
-    return method.calibrate(params, jax.tree_util.Partial(_batches(method), training))
+    return method.calibrate(params, batches(method, training))
+
+
+def batches(method: Method, training: Pool) -> Draw:
+    return jax.tree_util.Partial(_batches(method), training)
 
 
 def load(path: str | os.PathLike[str] | None = None, checkpoint: str = "best") -> Model:
@@ -150,7 +154,7 @@ def _batches(method: Method) -> Draw:
     def draw(pool: Pool, size: int, index: Any, points: int | None) -> Examples:
         key = jax.random.fold_in(jax.random.key(~method.config.seed), index)
         clouds, labels, _ = Sampler.of(method.config).batch(pool, size, key, weighting)
-        return Examples(jax.tree.map(lambda part: part[:, :points], clouds), labels)
+        return Examples(clouds.first(points), labels)
 
     return draw
 

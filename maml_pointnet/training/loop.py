@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,7 +23,7 @@ from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.evaluation.results import Results, measure
 from maml_pointnet.methods.interface import Stage
 from maml_pointnet.runs.folder import RunFolder
-from maml_pointnet.runs.model import Model, calibrated, method_of
+from maml_pointnet.runs.model import Model, batches, calibrated, method_of
 from maml_pointnet.runtime import devices, progress
 from maml_pointnet.training.checkpointer import Checkpointer
 from maml_pointnet.training.step import Trainer
@@ -93,14 +94,15 @@ class Loop:
                 end = min(stage.end, config.steps)
                 if stage.purpose and log.step < end:
                     progress.say(f"Steps {log.step + 1} to {end} {stage.purpose}.")
-                program = functools.cache(functools.partial(self._compile, stage))
+                pool = self._pool(stage) if log.step < end else None
+                program = functools.cache(functools.partial(self._compile, stage, pool))
                 while log.step < end:
                     intervals = config.eval_every, config.checkpoint_every
                     steps = min(end - log.step, *(n - log.step % n for n in intervals))
                     size = devices.steps_at_once()
                     bursts = list(map(program, [size] * (steps // size) + [1] * (steps % size)))
                     with progress.deferred_interrupts() as stop:
-                        self._train(bursts, stop)
+                        self._train(bursts, pool, stop)
                         self._save()
                         if any(devices.from_all_hosts(stop.is_set())):
                             raise KeyboardInterrupt
@@ -109,17 +111,22 @@ class Loop:
     def _trains_backbone(self, step: int) -> bool:
         return "backbone" not in next(s for s in self._trainer.stages if step <= s.end).frozen
 
-    def _compile(self, stage: Stage, steps: int) -> Callable:
-        program = self._trainer.compile(stage, steps, self._state, self._training)
+    def _pool(self, stage: Stage) -> Any:
+        if not stage.prepare:
+            return self._training
+        return stage.prepare(self._state.params, batches(self._method, self._training))
+
+    def _compile(self, stage: Stage, pool: Any, steps: int) -> Callable:
+        program = self._trainer.compile(stage, steps, self._state, pool)
         self._bar.unpause()
         return program
 
-    def _train(self, bursts: list[Callable], stop: Event) -> None:
+    def _train(self, bursts: list[Callable], pool: Any, stop: Event) -> None:
         def dispatch() -> Iterator[np.ndarray]:
             for program in bursts:
                 if any(devices.from_all_hosts(stop.is_set())):
                     return
-                self._state, metrics = program(self._state, self._training)
+                self._state, metrics = program(self._state, pool)
                 yield metrics
 
         log, clock = self._log, time.perf_counter()

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from maml_pointnet import config as configs
-from maml_pointnet.data.episodes import Pool, Sampler
+from maml_pointnet.data.episodes import Sampler
 from maml_pointnet.methods.interface import Episode, Examples, Loss, Method, Stage
 from maml_pointnet.models.backbone import Params
 from maml_pointnet.runs.model import initial_params
@@ -38,8 +38,11 @@ class Trainer:
         self._classes, self._cache = classes, cache
         self.initial_state = jax.jit(self._initial_state, out_shardings=devices.everywhere())
 
-    def step(self, stage: Stage, pool: Pool, state: State) -> tuple[State, Float[Array, " 3"]]:
-        """Takes one step, and gives its mean loss, mean accuracy and gradient's norm."""
+    def step(self, stage: Stage, pool: Any, state: State) -> tuple[State, Float[Array, " 3"]]:
+        """Takes one step, and gives its mean loss, mean accuracy and gradient's norm.
+
+        `pool` is the training shapes, or what the stage has prepared of them.
+        """
 
         def task_loss(trained: Params, shared: tuple, task: Array) -> Loss:
             params, pool, key = shared
@@ -48,7 +51,8 @@ class Trainer:
 
         config, trained = self.config, _trained(stage, state.params)
         key = jax.random.fold_in(jax.random.split(jax.random.key(config.seed))[1], state.step)
-        chunk = config.task_chunk or devices.tasks_at_once(self.sampler.points_per_episode(pool))
+        points = self.sampler.points_per_episode(pool) if not stage.prepare else config.num_points
+        chunk = config.task_chunk or devices.tasks_at_once(points)
         shared = state.params, pool, key
 
         grads, loss, accuracy = meta_gradient(task_loss, trained, shared, config.meta_batch, chunk)
@@ -58,10 +62,10 @@ class Trainer:
         state = State(state.step + 1, params, state.optimizers | {stage.name: moments})
         return state, jnp.stack([loss, accuracy, optax.tree.norm(grads)])
 
-    def compile(self, stage: Stage, steps: int, state: State, pool: Pool) -> Callable[..., Any]:
+    def compile(self, stage: Stage, steps: int, state: State, pool: Any) -> Callable[..., Any]:
         """Compiles `steps` steps as one `program(state, pool)` that never waits for the host."""
 
-        def advance(state: State, pool: Pool) -> tuple[State, Array]:
+        def advance(state: State, pool: Any) -> tuple[State, Array]:
             return lax.scan(lambda state, _: self.step(stage, pool, state), state, length=steps)
 
         settings = self.config.to_dict() | dict.fromkeys(configs.BOOKKEEPING)
@@ -70,12 +74,14 @@ class Trainer:
         update = programs.jit(advance, self.config.precision)
         return programs.compile_update(update, state, pool, settings=settings, folder=self._cache)
 
-    def _draw(self, stage: Stage, pool: Pool, key: PRNGKeyArray) -> tuple[Any, PRNGKeyArray]:
+    def _draw(self, stage: Stage, pool: Any, key: PRNGKeyArray) -> tuple[Any, PRNGKeyArray]:
         """Draws an augmented episode or batch, and a key for its loss."""
 
         def augmented(examples: Examples, key: PRNGKeyArray) -> Examples:
             return examples._replace(inputs=self.method.augment(examples.inputs, key))
 
+        if stage.prepare:
+            return pool, key
         if stage.batch:
             key, loss_key = jax.random.split(key)
             key, augment_key = jax.random.split(key)

@@ -15,7 +15,7 @@ from maml_pointnet.models.backbone import Clouds
 
 LABEL = np.random.default_rng(0).permutation(np.repeat(np.arange(6), [7, 9, 12, 8, 7, 20]))
 COUNT = np.random.default_rng(1).integers(1, 17, len(LABEL))
-DATA = Dataset(None, COUNT, LABEL, tuple("abcdef"), (), (), "", True)
+DATA = Dataset(None, COUNT, LABEL, tuple("abcdef"), (), (), "", True, None, None)
 # Each point says which shape and row it is, counting from 1 so that padding stands out.
 POINTS = np.ones((len(LABEL), 16, 3), np.float32)
 POINTS[..., :2] += np.moveaxis(np.indices((len(LABEL), 16)), 0, -1)
@@ -32,7 +32,7 @@ def test_an_episode_leaks_no_shape_class_or_padding(seed, classes):
 
     support, query = jax.device_get(draw(pool, jax.random.key(seed)))
 
-    points, mask = map(np.concatenate, zip(support.inputs, query.inputs, strict=True))
+    points, mask = map(np.concatenate, zip(support.inputs[:2], query.inputs[:2], strict=True))
     labels = np.concatenate([support.labels, query.labels])
     shapes = points[:, 0, 0].astype(int) - 1
     assert len(set(shapes)) == 3 * (2 + 3)
@@ -99,11 +99,11 @@ def test_thinning_and_cutting_keep_real_points_first():
     points[:, 80:] = 0
     clouds, key = Clouds(points, points.any(-1)), jax.random.key(0)
 
-    thin, mask = jax.device_get(Augmentation(thin=0.75)(clouds, key))
+    thin, mask, _ = jax.device_get(Augmentation(thin=0.75)(clouds, key))
     np.testing.assert_array_equal(thin, points * mask[..., None])
     assert 20 <= mask.sum(1).min() <= 22 and 78 <= mask.sum(1).max() <= 80
 
-    half, mask = jax.device_get(Augmentation(cut=1.0)(clouds, key))
+    half, mask, _ = jax.device_get(Augmentation(cut=1.0)(clouds, key))
     np.testing.assert_array_equal(mask, np.arange(100) < mask.sum(1, keepdims=True))
     assert mask.sum(1).mean() == pytest.approx(40, abs=1)
     np.testing.assert_allclose(half.sum(1), 0, atol=1e-4)

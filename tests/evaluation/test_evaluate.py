@@ -126,7 +126,7 @@ def test_an_episode_gets_the_probabilities_that_a_user_would(project, finished, 
     source, stored = finished[0] if which == "maml" else None, store.load(project.data)
     trained = model.load(source)
     shapes = (
-        store.Shape(clouds.from_array(points[:48], Sampling(), name), str(label), name)
+        store.Shape(clouds.from_array(points[:48], Sampling(), name), str(label), name, radius=1)
         for points, label, name in zip(stored.points[:40], stored.label, stored.ids, strict=False)
     )
     store.write(tmp_path / "small.h5", shapes, source="small", synthetic=True)

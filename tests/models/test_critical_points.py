@@ -35,5 +35,5 @@ def test_min_max_scaling_equals_scikit_learns_on_the_real_points(float64):
     clouds = Clouds(*reference.awkward_episode().support.inputs)
     clouds.points[0, :, 2] = 4.0
     scaled, _ = reference.method(min_max=True).backbone.preprocess(clouds)
-    for found, points, mask in zip(np.asarray(scaled), *clouds, strict=True):
+    for found, points, mask in zip(np.asarray(scaled), *clouds[:2], strict=True):
         np.testing.assert_allclose(found[mask], minmax_scale(points[mask]), atol=1e-12)

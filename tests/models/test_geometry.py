@@ -2,6 +2,8 @@ import jax
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
 
 from maml_pointnet.models import geometry
 
@@ -53,3 +55,32 @@ def test_flat_straight_and_tiny_clouds_have_finite_descriptions():
         for count in (1, 2, 200):
             found = describe(points * np.float32(shape), np.arange(200) < count, 200, RADII)
             assert np.isfinite(found).all()
+
+
+@jax.jit
+def in_own_poses(points):
+    mask = np.ones(len(points), bool)
+    surface = geometry.Surface.of(points, mask, len(points), RADII)
+    poses = surface.own_poses()
+    found = geometry.extents(points, mask, jax.numpy.stack([poses[-1], surface.own_heading()]))
+    return jax.vmap(surface.describe)(poses), found
+
+
+@given(st.integers(0, 999))
+def test_the_own_poses_are_the_same_in_any_pose(seed):
+    points = chair(seed)
+    with jax.enable_x64():
+        expected, found = (
+            np.asarray(in_own_poses(cloud)[0]).reshape(6, -1)
+            for cloud in (points, Rotation.random(rng=seed).apply(points))
+        )
+    assert cdist(expected, found, "chebyshev").min(1).max() < 1e-4
+
+
+def test_the_extents_of_a_box_are_its_sides_despite_a_stray_point():
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-0.5, 0.5, (1000, 3))
+    points[np.arange(1000), rng.integers(3, size=1000)] = rng.choice([-0.5, 0.5], 1000)
+    points[0] = 0.8
+    upright = Rotation.from_euler("z", 0.5).apply(points * [1, 2, 3])
+    np.testing.assert_allclose(in_own_poses(upright)[1], [[3, 2, 1], [2, 1, 3]], rtol=0.06)

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from matplotlib.image import imread
@@ -105,11 +106,15 @@ def test_no_name_becomes_a_formula(name):
 
 def test_evaluate_uses_the_bundled_model_and_names_seen_classes(project, tmp_path):
     assert "--data" in project.run("evaluate", status=1).stderr
-    flags = (f"--data={project.data}", "--n_way=5", "--episodes=50", f"--out={tmp_path / 'a.json'}")
-    flags += ("--num_points=256",)
+    with h5py.File(data := shutil.copy(project.data, tmp_path), "r+") as file:
+        assert file["is_mesh"][()].all() and file["radius"][()].min() > 0
+        file["is_mesh"][3:] = False  # as each mesh costs a dozen simulated views
+    flags = (f"--data={data}", "--n_way=5", "--episodes=50", f"--out={tmp_path / 'a.json'}")
+    flags += ("--num_points=128", "--size=off")
 
     output = project.run("evaluate", *flags)
 
     results = json.loads((tmp_path / "a.json").read_text())
     assert "model: the bundled model" in output.stdout and "was trained on" in output.stdout
     assert "chair" in results["seen_classes"] and results["accuracy"] > 0.9
+    assert results["size"] == "off" and "without sizes" in output.stdout

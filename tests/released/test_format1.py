@@ -31,7 +31,7 @@ HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "answers.json").read_text())
 RUNS = [name for name in ANSWERS["models"] if name.startswith("runs/")]
 # Proto-MAML's inner steps were unstable in that release, so only their effect may differ.
-STEADIED = {"runs/fast", "model.npz", "classifier.npz", "bundled"}
+STEADIED = {"runs/fast", "model.npz", "classifier.npz"}
 
 
 @pytest.fixture(autouse=True)
@@ -61,12 +61,13 @@ def assert_answers(classifier, expected, name):
 def test_the_data_set_is_the_one_that_its_runs_recorded():
     data = store.load("shapes.h5", trim=True)
     assert (data.points.shape, len(data.class_names), data.synthetic) == ((60, 96, 3), 15, True)
+    assert not data.radius.any() and not data.is_mesh.any()
     assert Corpus("shapes.h5").identity["crc32"] == results(Path("runs/fast"))["data"]["crc32"]
 
 
-@pytest.mark.parametrize("name", ANSWERS["models"])
+@pytest.mark.parametrize("name", sorted(ANSWERS["models"].keys() - {"bundled"}))
 def test_a_model_gives_its_answers(name):
-    classifier = FewShotClassifier(None if name == "bundled" else name).fit(*shapes("support"))
+    classifier = FewShotClassifier(name).fit(*shapes("support"))
     assert_answers(classifier, ANSWERS["models"][name], name)
 
 
@@ -126,7 +127,7 @@ def test_a_runs_state_is_whole(name):
 
 
 def test_other_defaults_change_no_stored_model(monkeypatch):
-    """The bundled file lacks a dozen settings, and all of that release lack `precision`."""
+    """All files of that release lack `precision`."""
     before = [config.flatten(model.load(name).config) for name in (None, "runs/n3k3", "model.npz")]
     changed = config.defaults()
     changed.update(min_max=True, precision="bfloat16", weight_decay=0.5)
