@@ -2,7 +2,7 @@
 
 python -m benchmarks.hard_input
 
-It needs data/modelnet40.h5 and data/shapenet.h5, and prints the tables of docs/model.md.
+It needs data/shapenet.h5, and prints the tables of docs/model.md.
 """
 
 import functools
@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
-from benchmarks.accuracy import Subject, corpus
+from benchmarks.subjects import SHAPENET, corpus, on_all_of
 from data_prep.errors import run_command
 from maml_pointnet import FewShotClassifier
 from maml_pointnet.data.splits import distinct_shapes
@@ -21,18 +21,14 @@ from maml_pointnet.runs import model
 from maml_pointnet.runtime import launch, programs
 from maml_pointnet.runtime.tables import print_header, print_row
 
-_QUERIES, _EPISODES = 10, 300
-_LARGEST_CLASS = 250
+_QUERIES, _EPISODES = 10, 100
 
 
 @functools.cache
-def _classes(name: str) -> dict[str, np.ndarray]:
+def _classes() -> dict[str, np.ndarray]:
     """Each class's features."""
-    data = corpus(name).data
-    kept = distinct_shapes(data)
-    for label in np.unique(data.label):
-        kept[np.flatnonzero(kept & (data.label == label))[_LARGEST_CLASS:]] = False
-    features = np.asarray(Subject(model.load(), corpus(name), kept).pool[0])
+    data = corpus(SHAPENET).data
+    features, kept = np.asarray(on_all_of(SHAPENET, model.load()).pool[0]), distinct_shapes(data)
     return {n: features[kept & (data.label == i)] for i, n in enumerate(data.class_names)}
 
 
@@ -72,25 +68,22 @@ def _chances(
 
 def alike() -> None:
     print_header("two classes, 5 shots", "pairs", "mean gain", "worst pair", "one class as two")
-    for name in ("modelnet40", "shapenet"):
-        classes = _classes(name)
-        gains = {}
-        for names in itertools.combinations(classes, 2):
-            pair = [classes[name] for name in names]
-            after, before = ((_chances(pair, (5, 5), steps) > 0.5).mean() for steps in (None, 0))
-            gains[" / ".join(names)] = 100 * (after - before)
-        worst = min(gains, key=gains.__getitem__)
-        halves = [_chances((f, f), (5, 5)) for f in classes.values() if len(f) >= 30]
-        top = 0.5 + abs(np.array(halves) - 0.5).mean()
-        mean = np.mean(list(gains.values()))
-        print_row(
-            name, str(len(gains)), f"{mean:+.2f}", f"{gains[worst]:+.2f}, {worst}", f"{top:.2f}"
-        )
+    classes, gains = _classes(), {}
+    for names in itertools.combinations(classes, 2):
+        pair = [classes[name] for name in names]
+        after, before = ((_chances(pair, (5, 5), steps) > 0.5).mean() for steps in (None, 0))
+        gains[" / ".join(names)] = 100 * (after - before)
+    worst, mean = min(gains, key=gains.__getitem__), np.mean(list(gains.values()))
+    halves = [_chances((f, f), (5, 5)) for f in classes.values() if len(f) >= 30]
+    top = 0.5 + abs(np.array(halves) - 0.5).mean()
+    print_row(
+        "ShapeNet", str(len(gains)), f"{mean:+.2f}", f"{gains[worst]:+.2f}, {worst}", f"{top:.2f}"
+    )
 
 
 def unequal() -> None:
     print_header("examples", "small class's recall", "large class's recall")
-    classes = _classes("shapenet").values()
+    classes = _classes().values()
     pairs = [pair for pair in itertools.permutations(classes, 2) if len(pair[1]) >= 60]
     for shots in ((1, 1), (1, 5), (1, 50), (3, 3), (3, 50)):
         recalls = np.mean([_chances(pair, shots) > 0.5 for pair in pairs], axis=(0, 1, 3))
@@ -98,7 +91,7 @@ def unequal() -> None:
 
 
 def dirty() -> None:
-    data, rng = corpus("shapenet").data, np.random.default_rng(0)
+    data, rng = corpus(SHAPENET).data, np.random.default_rng(0)
     scans = [
         points[:count] + np.array([0, 3, 0])
         for points, count in zip(data.points, data.num_points, strict=True)
