@@ -1,6 +1,6 @@
 """The bundled model's recipe: python -m maml_pointnet.train --config=configs/scans.py
 
-It takes about seven minutes on two CPU cores. docs/accuracy.md has the recipe and its results.
+It takes about eight minutes on two CPU cores. docs/accuracy.md has the recipe and its results.
 """
 
 from ml_collections import ConfigDict
