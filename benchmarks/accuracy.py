@@ -68,6 +68,9 @@ def published() -> None:
     for shot in (1, 5):
         found = [on_test_classes(one).accuracies(5, shot, 700, n_query=10) for one in folds]
         _folds_row(f"5×{shot}", found)
+    subject = on_test_classes(fold("modelnet40-fs").for_task({"num_points": 512}))
+    print_header("", "5×1", "5×5")
+    print_row("modelnet40-fs", *(mean([subject.accuracies(5, shot, 700)]) for shot in (1, 5)))
 
 
 def half() -> None:

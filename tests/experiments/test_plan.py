@@ -37,8 +37,8 @@ def test_the_total_time_is_that_of_the_busiest_gpu():
     assert totals == [9, 9, 5, 5]
 
 
-def test_every_shipped_config_is_in_the_sweep_at_its_full_budget(tmp_path):
+def test_every_config_of_the_papers_tables_is_in_the_sweep_at_its_full_budget(tmp_path):
     runs = Plan(tmp_path, tmp_path, {}, ["0"], None, False).runs
     shipped = {path.stem for path in (commands.REPOSITORY / "configs").glob("*.py")}
-    assert {run.file for run in runs} == shipped - {"demo"}
+    assert {run.file for run in runs} == shipped - {"demo", "scans"}
     assert {key for run in runs for key in run.changes} == {"split", "data"}

@@ -41,7 +41,7 @@ def test_point_order_and_padding_change_no_prediction(seed):
 @given(seeds, st.integers(0, 5))
 def test_other_queries_change_no_prediction(seed, index):
     support, query = reference.awkward_episode(seed)
-    alone = Clouds(*(part[index : index + 1] for part in query.inputs))
+    alone = Clouds(*(part[index : index + 1] for part in query.inputs[:2]))
     np.testing.assert_allclose(
         logits(support, alone)[0], logits(support, query.inputs)[index], rtol=1e-7, atol=1e-9
     )
@@ -75,7 +75,7 @@ def test_default_widths_are_pointnets():
 def test_dropout_acts_only_with_a_key():
     clouds = reference.awkward_episode().support.inputs
     apply = jax.jit(lambda key: MAML.apply(PARAMS, clouds, None, key).logits)
-    unpadded = [points[mask] for points, mask in zip(*clouds, strict=True)]
+    unpadded = [points[mask] for points, mask in zip(*clouds[:2], strict=True)]
     plain = jax.jit(lambda: reference.pointnet(MAML.backbone.module, PARAMS, unpadded, {})[0])()
     np.testing.assert_allclose(apply(None), plain, rtol=1e-9)
     assert not np.allclose(apply(jax.random.key(0)), plain)

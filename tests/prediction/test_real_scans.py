@@ -62,3 +62,11 @@ def test_one_part_as_two_classes_gives_near_even_odds():
         mixed = [scans[index] for index in rng.permutation(15)]
         odds.append(FewShotClassifier().fit(mixed[:10], [0, 1] * 5).predict_proba(mixed[10:]))
     assert np.max(odds, -1).mean() < 0.7
+
+
+def test_flat_straight_and_tiny_clouds_get_probabilities(sized):
+    points = np.random.default_rng(0).random((500, 3))
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T * 40.0
+    odd = [points * [1, 1, 0], points * [0, 0, 1], corners, points * 1e200]
+    np.testing.assert_allclose(sized[0].predict_proba(odd).sum(1), 1)
+    assert FewShotClassifier().fit(odd, list("abba")).predict(odd).tolist() == list("abba")
