@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks import parts
 from benchmarks.subjects import SHAPENET, mean, on_all_of
+from data_prep import machine_parts as parts
 from data_prep.primitives import Part
 from maml_pointnet import FewShotClassifier
 from maml_pointnet.methods import cue_head

@@ -1,4 +1,4 @@
-"""ANIL at MAML's budget: python -m maml_pointnet.train --config=configs/anil.py"""
+"""ANIL at MAML's budget: maml-pointnet train --config=configs/anil.py"""
 
 from ml_collections import ConfigDict
 

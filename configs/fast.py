@@ -1,4 +1,4 @@
-"""Pre-training, then Proto-MAML: python -m maml_pointnet.train --config=configs/fast.py
+"""Pre-training, then Proto-MAML: maml-pointnet train --config=configs/fast.py
 
 It takes under three minutes on two CPU cores. docs/accuracy.md has the recipe and its results.
 """

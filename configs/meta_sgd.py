@@ -1,4 +1,4 @@
-"""Meta-SGD at MAML's budget: python -m maml_pointnet.train --config=configs/meta_sgd.py"""
+"""Meta-SGD at MAML's budget: maml-pointnet train --config=configs/meta_sgd.py"""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""The paper's 3-way 3-shot run: python -m maml_pointnet.train --config=configs/n3k3.py"""
+"""The paper's 3-way 3-shot run: maml-pointnet train --config=configs/n3k3.py"""
 
 from ml_collections import ConfigDict
 

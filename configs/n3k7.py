@@ -1,4 +1,4 @@
-"""The paper's 3-way 7-shot run: python -m maml_pointnet.train --config=configs/n3k7.py"""
+"""The paper's 3-way 7-shot run: maml-pointnet train --config=configs/n3k7.py"""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""The paper's 5-way 1-shot run: python -m maml_pointnet.train --config=configs/n5k1.py"""
+"""The paper's 5-way 1-shot run: maml-pointnet train --config=configs/n5k1.py"""
 
 from ml_collections import ConfigDict
 

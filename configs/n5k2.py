@@ -1,4 +1,4 @@
-"""The paper's 5-way 2-shot run: python -m maml_pointnet.train --config=configs/n5k2.py"""
+"""The paper's 5-way 2-shot run: maml-pointnet train --config=configs/n5k2.py"""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""ProtoNet on PointNet: python -m maml_pointnet.train --config=configs/protonet.py
+"""ProtoNet on PointNet: maml-pointnet train --config=configs/protonet.py
 
 docs/sweep.md says how the settings were chosen.
 """

@@ -1,4 +1,4 @@
-"""The bundled model's recipe: python -m maml_pointnet.train --config=configs/scans.py
+"""The bundled model's recipe: maml-pointnet train --config=configs/scans.py
 
 It takes about eight minutes on two CPU cores. docs/accuracy.md has the recipe and its results.
 """

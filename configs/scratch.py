@@ -1,4 +1,4 @@
-"""PointNet from scratch: python -m maml_pointnet.train --config=configs/scratch.py
+"""PointNet from scratch: maml-pointnet train --config=configs/scratch.py
 
 Each episode trains a new network on its support set alone. docs/sweep.md has the recipe.
 """

@@ -1,4 +1,4 @@
-"""A Siamese PointNet: python -m maml_pointnet.train --config=configs/siamese.py
+"""A Siamese PointNet: maml-pointnet train --config=configs/siamese.py
 
 docs/sweep.md says how the settings were chosen.
 """

@@ -1,4 +1,4 @@
-"""The tutorial's ordinary classifier: python -m maml_pointnet.train --config=configs/supervised.py
+"""The tutorial's ordinary classifier: maml-pointnet train --config=configs/supervised.py
 
 docs/supervised.md has the recipe and its results.
 """

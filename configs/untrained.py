@@ -1,4 +1,4 @@
-"""Untrained features: python -m maml_pointnet.train --config=configs/untrained.py
+"""Untrained features: maml-pointnet train --config=configs/untrained.py
 
 Each query takes the nearest class mean of a random PointNet's features.
 """

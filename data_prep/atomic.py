@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -20,6 +21,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with explained(path):
             target.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("x+b") as stream:
+                if target.exists():  # a private file stays private
+                    shutil.copymode(target, partial)
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())

@@ -1,39 +1,48 @@
 """A file or an array to a normalised cloud: the one way in, for preparation and prediction."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
 from data_prep import readers
 from data_prep.files import File, blame
 from data_prep.readers import arrays
-from data_prep.readers.geometry import Context
+from data_prep.readers.geometry import Context, Geometry
 from data_prep.sampling import Cloud, Sampling, sample
 
 _DEFAULT = Sampling()
 
 
-def read_file(file: File | str | os.PathLike[str], sampling: Sampling = _DEFAULT) -> Cloud:
-    """Gives a file's cloud, or raises a UserError that names the file and the cause."""
-    if not isinstance(file, File):
-        file = File(os.fspath(file), os.fspath(file))
-    context = Context(file.shown, sampling.columns, file.beside)
-    with file.open() as stream:
-        return sample(readers.read(stream, file.suffix, context), sampling)
+@contextlib.contextmanager
+def opened(source: object, columns: str | None, name: str = "the cloud") -> Iterator[Geometry]:
+    """Reads a file, an array, or another library's cloud or mesh, in its own units.
+
+    A failure within the context becomes a UserError that names the file, or else says `name`.
+    """
+    if isinstance(source, str | os.PathLike):
+        source = File(os.fspath(source), os.fspath(source))
+    if isinstance(source, File):
+        with source.open() as stream:
+            yield readers.read(stream, source.suffix, Context(source.shown, columns, source.beside))
+    else:
+        with blame(name):
+            yield arrays.from_object(source, columns)
 
 
-def read_array(points: object, sampling: Sampling = _DEFAULT, name: str = "the cloud") -> Cloud:
-    """Does the same for an array, or another library's cloud or mesh. Errors say `name`."""
-    with blame(name):
-        return sample(arrays.from_object(points, sampling.columns), sampling)
+def read(source: object, sampling: Sampling = _DEFAULT, name: str = "the cloud") -> Cloud:
+    """Gives the normalised cloud of whatever `opened` takes."""
+    with opened(source, sampling.columns, name) as geometry:
+        return sample(geometry, sampling)
 
 
 def from_file(file: File | str | os.PathLike[str], sampling: Sampling = _DEFAULT) -> np.ndarray:
     """Gives the points alone: float32 [at most 2500, 3]. Any prefix is a random sample."""
-    return read_file(file, sampling).points
+    return read(file, sampling).points
 
 
 def from_array(
     points: object, sampling: Sampling = _DEFAULT, name: str = "the cloud"
 ) -> np.ndarray:
-    return read_array(points, sampling, name).points
+    return read(points, sampling, name).points

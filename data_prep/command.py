@@ -13,7 +13,7 @@ from absl import flags
 from data_prep import parallel, pipeline, sampling, store
 from data_prep.download import Download
 from data_prep.errors import UserError, run_command
-from data_prep.flag_help import COLUMNS_HELP, list_under_help
+from data_prep.flag_help import COLUMNS_HELP
 from data_prep.sources import Source, open_source
 
 FLAGS = flags.FLAGS
@@ -35,7 +35,6 @@ def run(
     flags.DEFINE_string("columns", None, COLUMNS_HELP)
     flags.DEFINE_integer("workers", parallel.available_cores(), "Processes that read.", 1)
     flags.DEFINE_bool("skip_bad", False, "Leave bad files out, instead of stopping.")
-    list_under_help(__name__)
 
     def main(*arguments: str) -> None:
         if arguments:

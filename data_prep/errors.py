@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from absl import app
+from absl import app, flags
+
+from data_prep import flag_help
 
 
 class UserError(ValueError):
@@ -39,7 +41,12 @@ def run_command(main: Callable[..., None], define_flags: Callable[[], object] = 
 def _parse_flags(define_flags: Callable[[], object], argv: list[str]) -> list[str]:
     try:
         define_flags()
-        return app.parse_flags_with_usage(argv)
+        if {"-h", "--help"} & {*argv[1:]}:
+            print(flag_help.of_command())
+            sys.exit(0)
+        return flags.FLAGS(argv)
+    except flags.Error as error:
+        raise UserError(f"{str(error).rstrip('.')}. Pass -h to list the flags.") from error
     except (AttributeError, LookupError, TypeError) as error:
         # How ml-collections reports a --config.KEY that does not fit the config file.
         cause = (

@@ -1,14 +1,30 @@
-"""Help for the flags that several commands share."""
+"""A command's help, and that of the flags which several commands share."""
 
 import sys
+import textwrap
 
 from absl import flags
 
 UP_HELP = "The axis that points up in the files. Default: y for glTF, and otherwise z."
 COLUMNS_HELP = "Where tables hold x, y and z: three names, or numbers from 1, such as 2,3,4."
 
+_OURS = ("maml_pointnet", "data_prep", "ml_collections", "__main__")
 
-def list_under_help(module: str) -> None:
-    """Shows the flags that `module` defined as the running command's own."""
-    for flag in flags.FLAGS.get_flags_for_module(module):
-        flags.FLAGS.register_key_flag_for_module(sys.argv[0], flag)
+
+def of_command() -> str:
+    """Gives the running command's docstring and its own flags, without those of any library."""
+    lines = [(sys.modules["__main__"].__doc__ or "").strip(), ""]
+    for module, defined in flags.FLAGS.flags_by_module_dict().items():
+        if module == sys.argv[0] or module.startswith(_OURS):
+            lines += [_described(flag) for flag in defined if not flag.help.startswith("Alias")]
+    return "\n".join(lines).strip()
+
+
+def _described(flag: flags.Flag) -> str:
+    choices = "|".join(getattr(flag.parser, "enum_values", ())) or "..."
+    text = flag.help.partition(">: ")[2] or flag.help
+    if not flag.boolean and isinstance(flag.default, str | int | float | list):
+        default = ",".join(flag.default) if isinstance(flag.default, list) else flag.default
+        text += f" Default: {default}."
+    name = f"  --{flag.name}" + ("" if flag.boolean else f"={choices}")
+    return name + "\n" + textwrap.indent(textwrap.fill(text, 90), " " * 6)

@@ -1,6 +1,8 @@
 """Prepares your own meshes or clouds, laid out as a folder per class.
 
-python -m data_prep.folder --source=PATH --out=FILE [--up=AXIS]
+    maml-pointnet prepare --source=shapes/ --out=data/shapes.h5
+
+`maml-pointnet prepare modelnet40` and `maml-pointnet prepare shapenet` fetch and prepare those.
 """
 
 import sys

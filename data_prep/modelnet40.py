@@ -1,6 +1,6 @@
 """Prepares ModelNet40 (Wu et al., 2015) from any of its three releases.
 
-python -m data_prep.modelnet40 [--source=PATH] [--out=data/modelnet40.h5]
+    maml-pointnet prepare modelnet40 --source=ModelNet40.zip
 
 Without --source, it downloads the release that --release names.
 """

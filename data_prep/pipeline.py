@@ -31,7 +31,7 @@ class ShapeFile:
     official_split: str = ""
 
     def read(self, sampling: Sampling) -> list[store.Shape]:
-        points, radius, is_mesh = clouds.read_file(self.file, sampling)
+        points, radius, is_mesh = clouds.read(self.file, sampling)
         return [store.Shape(points, self.class_name, self.id, self.official_split, radius, is_mesh)]
 
 

@@ -84,11 +84,11 @@ def sample(geometry: Geometry, sampling: Sampling) -> Cloud:
 
 def _clean_scan(xyz: np.ndarray) -> np.ndarray:
     xyz = cleaning.without_missed_returns(xyz)
-    _check_not_degrees(xyz)
+    check_not_degrees(xyz)
     return cleaning.without_strays(xyz)
 
 
-def _check_not_degrees(xyz: np.ndarray) -> None:
+def check_not_degrees(xyz: np.ndarray) -> None:
     """A degree is 111 km, so beside a height in metres it turns any object into a needle."""
     ordered = np.sort(xyz[:, :: max(1, xyz.shape[1] // 1024)])
     margin = ordered.shape[1] // 10

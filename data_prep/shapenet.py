@@ -1,6 +1,6 @@
 """Prepares ShapeNet-Part (Yi et al., 2016) or ShapeNetCore (Chang et al., 2015).
 
-python -m data_prep.shapenet [--source=PATH] [--out=data/shapenet.h5]
+    maml-pointnet prepare shapenet --source=ShapeNetCore.zip
 
 Without --source, it downloads ShapeNet-Part.
 """
@@ -37,7 +37,7 @@ def find(source: Source) -> Layout:
         raise UserError(
             f"{source.path} has no ShapeNet shapes: they lie in <synset>/points/<id>.pts, "
             "<synset>/<id>.txt or <synset>/<id>/models/model_normalized.obj. "
-            "For a folder per class, use `python -m data_prep.folder`."
+            "For a folder per class, use `maml-pointnet prepare folder`."
         )
     names = {}
     for _, file in source.named(r"synsetoffset2category\.txt"):

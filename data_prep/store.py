@@ -20,8 +20,8 @@ _NUMBERS = ("points", "num_points", "label")
 _SINCE_FORMAT_2 = ("radius", "is_mesh")
 _TEXTS = ("class_names", "ids", "official_split")
 _PREPARE = (
-    "`python -m data_prep.modelnet40`, `python -m data_prep.shapenet` or "
-    "`python -m data_prep.folder --source=FOLDER --out=FILE`"
+    "`maml-pointnet prepare modelnet40`, `maml-pointnet prepare shapenet` or "
+    "`maml-pointnet prepare --source=FOLDER --out=FILE`"
 )
 
 

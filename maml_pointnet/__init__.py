@@ -6,8 +6,9 @@ from data_prep.errors import UserError
 
 if TYPE_CHECKING:
     from maml_pointnet.prediction.classifier import FewShotClassifier
+    from maml_pointnet.scenes.objects import find_objects
 
-__all__ = ["FewShotClassifier", "UserError"]
+__all__ = ["FewShotClassifier", "UserError", "find_objects"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from maml_pointnet.prediction.classifier import FewShotClassifier
 
         return FewShotClassifier
+    if name == "find_objects":
+        from maml_pointnet.scenes.objects import find_objects
+
+        return find_objects
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,6 +21,7 @@ PAPER_QUICK = {"num_points": 128, "steps": 200, "eval_every": 100, "log_every": 
 PAPER_QUICK |= {"evaluation.validation_episodes": 60, "evaluation.test_episodes": 200}
 
 SIZES = ("auto", "off")
+SUPPORT_SCENES = ("no", "yes", "auto")
 SIZE_HELP = "Whether true size is a cue. With auto it counts as far as the examples bear it out."
 
 _AT_LEAST = {"n_way": 2, "pretrain.batch": 2, "supervised.batch": 2, "temperature": 0.01}

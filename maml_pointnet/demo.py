@@ -1,4 +1,7 @@
-"""From synthetic shapes to a meta-trained model and its report, with no download: ./run.sh demo"""
+"""Meta-trains a small model on synthetic shapes and writes its report, with no download.
+
+maml-pointnet demo
+"""
 
 from pathlib import Path
 
@@ -7,6 +10,7 @@ from ml_collections import config_flags
 
 from data_prep import synthetic
 from data_prep.errors import run_command
+from maml_pointnet.config import shipped_file
 from maml_pointnet.runtime import cache, launch
 
 FLAGS = flags.FLAGS
@@ -40,6 +44,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     launch.use_huge_pages()
-    config_flags.DEFINE_config_file("config", "configs/demo.py", "The demo's settings.")
+    config_flags.DEFINE_config_file("config", str(shipped_file("demo")), "The demo's settings.")
     flags.DEFINE_string("workdir", "runs/demo", "The run folder.")
     run_command(main)

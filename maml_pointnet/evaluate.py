@@ -1,4 +1,6 @@
-"""Measures a trained model: python -m maml_pointnet.evaluate --workdir=runs/n3k3
+"""Measures a trained model.
+
+    maml-pointnet evaluate --workdir=runs/n3k3
 
 With no other flag it repeats the run's meta-test. With --data alone it measures the bundled model.
 """
@@ -61,7 +63,7 @@ def main() -> None:
     progress.say(f"Evaluating on {devices.describe()}")
     if FLAGS.for_report:
         paper.complete(source, data)
-        print(f"python -m maml_pointnet.report {shlex.quote(str(source))}")
+        print(f"maml-pointnet report {shlex.quote(str(source))}")
         return
     options: dict[str, Any] = {name: FLAGS[name].value for name in _OPTIONS}
     results = evaluate(source, data=data, **options)

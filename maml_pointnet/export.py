@@ -1,4 +1,7 @@
-"""Writes a run's model as one file: python -m maml_pointnet.export --workdir=DIR --out=FILE.npz"""
+"""Writes a run's model as one file.
+
+maml-pointnet export --workdir=runs/scans --out=model.npz
+"""
 
 from pathlib import Path
 

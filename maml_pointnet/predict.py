@@ -1,65 +1,49 @@
-"""Classifies scans from a few examples: python -m maml_pointnet.predict --support=DIR PATH...
+"""Labels scans from a few examples of each class, and prints CSV.
 
-DIR has a folder of examples for each class. A PATH is a scan, or a folder or archive of scans.
-A supervised model needs no examples. The answers go to standard output as CSV.
+    maml-pointnet predict --support=examples/ scans/ --report=check.html
+    maml-pointnet predict --model=parts.npz --scene frame.ply
+
+examples/ has a folder for each class, and parts.npz comes from `maml-pointnet fit`. Each further
+argument is a scan, a folder or archive of scans, or - to read such paths from standard input.
 """
-
-import io
-import sys
-from pathlib import Path
-from typing import Any
 
 from absl import flags
 
-import maml_pointnet
-from data_prep.coordinates import UP_AXES
 from data_prep.errors import UserError, run_command
-from data_prep.flag_help import COLUMNS_HELP, UP_HELP, list_under_help
-from maml_pointnet.config import SIZE_HELP, SIZES
+from maml_pointnet import classifier_flags
 from maml_pointnet.plots.gallery import PICTURE
-from maml_pointnet.runtime import launch
 
 FLAGS = flags.FLAGS
 
 
-def define_classifier_flags() -> None:
-    flags.DEFINE_string("support", None, "The examples: a folder with a folder for each class.")
-    flags.DEFINE_string("workdir", None, "A run folder or model file. Default: the bundled model.")
-    flags.DEFINE_alias("model", "workdir", module_name=sys.argv[0])
-    flags.DEFINE_enum("up", None, list(UP_AXES), UP_HELP)
-    flags.DEFINE_enum("support_up", None, list(UP_AXES), "The examples' up axis. Default: --up.")
-    flags.DEFINE_string("columns", None, COLUMNS_HELP)
-    flags.DEFINE_enum("size", "auto", SIZES, SIZE_HELP)
-    list_under_help(__name__)
-
-
-def start(scans: tuple[str, ...]) -> tuple[Any, Path | None, list[Path]]:
-    """Starts JAX, and gives the classifier, the examples' folder and the scans' paths."""
-    if not scans:
-        raise UserError("there is nothing to read. Name scans, or folders of them.")
-    launch.start_jax(tasks=1)
-    reading: dict[str, Any] = {
-        name: FLAGS[name].value for name in ("up", "support_up", "columns", "size")
-    }
-    classifier = maml_pointnet.FewShotClassifier(FLAGS.workdir, **reading)
-    support = Path(FLAGS.support).expanduser() if FLAGS.support else None
-    return classifier, support, [Path(scan).expanduser() for scan in scans]
+def define_flags() -> None:
+    classifier_flags.define_support()
+    classifier_flags.define(
+        *("unknown", "size", "up", "support_up", "support_scene", "columns"),
+        model="A saved classifier, run folder or model file. Default: the bundled model.",
+    )
+    flags.DEFINE_bool("scene", False, "The scans show a table or ground: label each object on it.")
+    flags.DEFINE_bool("apart", False, "In a scene no objects touch, so only gaps separate them.")
+    flags.DEFINE_string("ply", None, "Write scenes, coloured by label, to this folder or PLY file.")
+    flags.DEFINE_string("report", None, "Write an HTML page on which to check the answers.")
+    flags.DEFINE_string("plot", None, "Draw the examples and the predictions into this picture.")
+    flags.DEFINE_bool("familiarity", False, "Add a column that is 0 for a scan unlike every class.")
 
 
 def main(*scans: str) -> None:
-    plot = PICTURE.check(FLAGS.plot) if FLAGS.plot else None
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    inputs = start(scans)
+    if not scans:
+        raise UserError("there is nothing to read. Name scans, or folders of them.")
+    if (FLAGS.apart or FLAGS.ply) and not FLAGS.scene:
+        raise UserError("--apart and --ply are for scenes. Add --scene.")
+    plot = FLAGS.plot and PICTURE.check(FLAGS.plot)
+    support, report, ply = map(classifier_flags.path, ("support", "report", "ply"))
+    settings = classifier_flags.start()
 
-    from maml_pointnet.prediction.scans import classify_scans
+    from maml_pointnet.prediction.scans import Options, classify_scans
 
-    if faults := classify_scans(*inputs, 4 if FLAGS.familiarity else 3, plot):
-        raise UserError(f"{faults} of the inputs got no answer. Each is named above.")
+    options = Options(FLAGS.scene, not FLAGS.apart, FLAGS.familiarity, plot, report, ply)
+    classify_scans(settings, support, scans, options)
 
 
 if __name__ == "__main__":
-    define_classifier_flags()
-    flags.DEFINE_bool("familiarity", False, "Add a column that is 0 for a scan unlike every class.")
-    flags.DEFINE_string("plot", None, "Draw the examples and the predictions into this picture.")
-    run_command(main)
+    run_command(main, define_flags)

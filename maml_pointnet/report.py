@@ -1,4 +1,6 @@
-"""Writes one page from the runs in a folder: python -m maml_pointnet.report DIR [--out=FILE.html]
+"""Writes one page from the runs in a folder.
+
+    maml-pointnet report runs/ --out=report.html
 
 The tables, as Markdown and CSV, and Figure 1 go beside the page, in files that share its name.
 """

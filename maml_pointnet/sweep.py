@@ -1,4 +1,6 @@
-"""Repeats the paper's and the tutorial's experiments: python -m maml_pointnet.sweep [--quick]
+"""Repeats the paper's and the tutorial's experiments.
+
+    maml-pointnet sweep --quick
 
 --config.KEY=VALUE changes every run. The same command resumes a stopped sweep.
 """

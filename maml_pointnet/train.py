@@ -1,4 +1,6 @@
-"""Trains a model: python -m maml_pointnet.train --config=configs/n3k3.py
+"""Trains a model.
+
+    maml-pointnet train --config=configs/n3k3.py
 
 Change any setting with --config.KEY=VALUE. The same command resumes a stopped run.
 """
@@ -55,7 +57,7 @@ def main() -> None:
     if FLAGS.host_index == 0:
         data = " --data=FILE" if results["accuracy"] is None else ""
         print(summary(results))
-        print(f"python -m maml_pointnet.evaluate --workdir={shlex.quote(str(workdir))}{data}")
+        print(f"maml-pointnet evaluate --workdir={shlex.quote(str(workdir))}{data}")
 
 
 if __name__ == "__main__":

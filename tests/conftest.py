@@ -72,7 +72,7 @@ def parts(tmp_path_factory):
         (root / "examples" / folder.name).mkdir(parents=True)
         for index, path in enumerate(sorted(folder.iterdir())):
             if index < 3:  # as a mesh, each would cost a dozen simulated views
-                points, radius, _ = clouds.read_file(path)
+                points, radius, _ = clouds.read(path)
                 cloud = samples.off(radius * points[:1024].astype(float), [])
                 samples.write(root / "examples" / folder.name, {path.name: cloud})
             else:

@@ -12,7 +12,7 @@ from maml_pointnet.models.pooling import max_pool
 from tests.commands import REPOSITORY
 
 LAYERS = ["config", "runtime", "models", "methods", "data", "runs", "evaluation", "training"]
-LAYERS += ["plots", "prediction", "experiments"]
+LAYERS += ["plots", "scenes", "prediction", "experiments"]
 MODULES = sorted((REPOSITORY / "maml_pointnet").rglob("*.py"))
 METHODS = {path.stem for path in MODULES if "\nMETHOD = " in path.read_text()}
 

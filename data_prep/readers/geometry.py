@@ -29,17 +29,19 @@ class Geometry:
     vertices: np.ndarray  # [n, 3], finite, in the file's own precision
     triangles: np.ndarray  # int [m, 3], indices into vertices
     up: str = "z"  # the axis that points up, unless the user names another
+    kept: np.ndarray | None = None  # which of the input's rows the vertices are, if not all
 
 
 def cloud(points: np.ndarray) -> Geometry:
     """The finite rows of [n, 3] points. Organised scans mark gaps with NaN rows."""
     if not points.size:
         raise ValueError("holds no points")
+    kept = None
     if not (finite := np.isfinite(points)).all():
-        points = points[finite.all(axis=1)]
+        points = points[kept := finite.all(axis=1)]
     if not len(points):
         raise ValueError("holds no finite point")
-    return Geometry(points, np.empty((0, 3), np.int64))
+    return Geometry(points, np.empty((0, 3), np.int64), kept=kept)
 
 
 def mesh(vertices: np.ndarray, triangles: np.ndarray) -> Geometry:
@@ -51,7 +53,7 @@ def mesh(vertices: np.ndarray, triangles: np.ndarray) -> Geometry:
         finite = np.isfinite(vertices).all(axis=1)
         if not finite[triangles].all():
             raise ValueError("a vertex of a face is not finite (NaN or infinity)")
-        vertices, triangles = vertices[finite], (np.cumsum(finite) - 1)[triangles]
+        return Geometry(vertices[finite], (np.cumsum(finite) - 1)[triangles], kept=finite)
     return Geometry(vertices, triangles)
 
 

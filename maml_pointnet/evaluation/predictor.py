@@ -4,7 +4,7 @@ clouds -> embed -> adapt (the support set) -> logits (a query) -> probabilities
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,12 @@ from maml_pointnet.models.backbone import Clouds, Params
 from maml_pointnet.runtime import programs
 
 
+class Reply(NamedTuple):
+    logits: Float[Array, "queries way"]
+    features: Float[Array, "queries width"]  # unit vectors
+    affinities: Float[Array, "queries examples views"] | None  # if the method has its own
+
+
 class Predictor:
     """A method's functions, compiled. They can be called alone or traced into a larger program."""
 
@@ -26,6 +32,7 @@ class Predictor:
         self.embed = programs.jit(method.embed)
         self.enrol = programs.jit(method.enrol)
         self.signature = programs.jit(method.signature)
+        self.similarity = programs.jit(method.similarity)
         self.adapt = programs.jit(self._adapt)
         self.logits = programs.jit(method.predict)
         self.own_logits = programs.jit(method.classify)
@@ -38,14 +45,14 @@ class Predictor:
         weights = counts / jnp.bincount(labels, counts, length=self.method.way)[labels]
         return self.method.adapt(params, Examples(inputs, labels, weights))
 
-    def _answer(self, params: Params, adapted: Any, inputs: Any) -> tuple[Array, Array]:
-        """Gives the queries' logits, and their unit features."""
+    def _answer(self, params: Params, adapted: Any, inputs: Any) -> Reply:
         if self.method.embeds:
             features = self.signature(inputs)
         else:
             weights, statistics = self.method.backbone_state(params, adapted)
             features = unit(self.method.backbone(weights, inputs, statistics, None).features)
-        return self.logits(params, adapted, inputs), features
+        affinities = self.method.affinity(params, adapted, inputs)
+        return Reply(self.method.predict(params, adapted, inputs), features, affinities)
 
     def _winners(self, params: Params, adapted: Any, clouds: Clouds) -> Int[Array, "clouds all"]:
         weights, statistics = self.method.backbone_state(params, adapted)

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import jinja2
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,9 +16,9 @@ from data_prep.errors import UserError
 from data_prep.outputs import Kind, head
 from maml_pointnet.experiments import figures, tables
 from maml_pointnet.experiments.runs import Run, find_runs, group
-from maml_pointnet.plots import gallery
+from maml_pointnet.plots import gallery, pages
 
-_PAGE = Kind("a report", (".html", ".htm"), lambda path: b"<title>Few-shot point-" in head(path))
+_PAGE = pages.kind("a report", b"Few-shot point-")
 _MARKDOWN = Kind("a report's tables", (".md",), lambda path: b"with 95% intervals.\n" in head(path))
 _CSV = Kind("a report's tables", (".csv",), lambda path: b"table,method,row,value," in head(path))
 
@@ -43,7 +42,7 @@ def write_report(root: Path, out: Path) -> list[Path]:
         with _noting(f"The picture of {run.name}'s critical points", notes):
             critical += filter(None, [figures.critical_points(run)])
 
-    page = _template().render(
+    page = pages.template(__package__, picture=_picture, packed=_packed).render(
         name=root.resolve().name,
         notes=notes,
         published=not all(run.is_synthetic for run in runs),
@@ -56,7 +55,6 @@ def write_report(root: Path, out: Path) -> list[Path]:
         curves=((run, figures.learning_curves(run.lines)) for run in runs),
         task=task,
         critical=critical,
-        view=gallery.VIEW.tolist(),
     )
     texts = {
         out: page,
@@ -91,14 +89,6 @@ def _noting(part: str, notes: list[str]) -> Iterator[None]:
         notes.append(f"{part} is left out: {fault}")
 
 
-def _template() -> jinja2.Template:
-    loader = jinja2.PackageLoader(__package__, "page_parts")
-    environment = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, autoescape=True)
-    environment.loader, environment.undefined = loader, jinja2.StrictUndefined
-    environment.filters.update(picture=_picture, packed=_packed)
-    return environment.get_template("page.html")
-
-
 def _picture(figure: Figure) -> str:
     stream = io.BytesIO()
     # As text, labels are drawn by the browser, which has fonts for every script.
@@ -111,4 +101,4 @@ def _packed(tile: gallery.Tile) -> str:
     """Packs a point into four signed bytes: x, y and z in 127ths, and the channels that it wins."""
     wins = np.zeros(len(tile.points)) if tile.wins is None else tile.wins
     values = np.column_stack([127 * tile.points, wins]).round().clip(-127, 127)
-    return base64.b64encode(values.astype(np.int8).tobytes()).decode()
+    return pages.packed(values.astype(np.int8))

@@ -21,14 +21,15 @@ from maml_pointnet.methods.pretraining import with_leads
 from maml_pointnet.models.backbone import Params
 
 # Each regression's use of (the up axis, size), and so the similarities that it may read.
-_USES = np.array([(1, 1), (1, 0), (0, 1), (0, 0)], bool)
-_READS = (np.array([s[:2] for s in SIMILARITIES.values()]) <= _USES[:, None]).all(-1)
+USES = np.array([(1, 1), (1, 0), (0, 1), (0, 0)], bool)
+READS = (np.array([s[:2] for s in SIMILARITIES.values()]) <= USES[:, None]).all(-1)
 _FARTHEST = 3.0  # that the inner steps move any logarithm, so no rate can make them diverge
 _EVEN, _WIDTH = 0.6, 0.07  # the share of wins at which half of a lead counts, and its blur
 _BLOCK = 256  # the most examples in one regression, whose time grows with their cube
 
 Scores = Float[Array, "4 queries way"]
 Evidence = Float[Array, "queries 2 3"]
+Gates = Float[Array, "queries 2"]
 
 
 class Block(NamedTuple):
@@ -45,6 +46,7 @@ class Adapted(NamedTuple):
     sizes: Float[Array, " way"]  # of each class, in a block
     has_size: Array
     lead: Float[Array, "way way"]  # how much of the first class's lead over the second counts
+    trust: Float[Array, "2"]  # how far its examples open the gates to the up axis and to size
 
 
 def initial_params() -> Params:
@@ -92,7 +94,10 @@ def adapt(head: Params, support: Examples, way: int, steps: int, second_order: b
     inputs = block, evidence, has_size
     if steps and count > way:
         choice = _inner_steps(head, choice, inputs, testable, steps, second_order)
-    lead = _lead(_left_out(head, choice, *inputs), block.members * testable[:, None])
+    left_out, gates = _left_out(head, choice, *inputs)
+    lead = _lead(left_out, block.members * testable[:, None])
+    trust = testable @ jax.nn.sigmoid(gates) + jax.nn.sigmoid(choice["gates"])
+    trust /= testable.sum() + 1
 
     if blocks == 1:
         found = _regress(choice, block)[0][None]
@@ -104,29 +109,38 @@ def adapt(head: Params, support: Examples, way: int, steps: int, second_order: b
     coefficients = jnp.zeros((4, count, way), found.dtype).at[:, rows].add(found)
     examples = Cues.unpacked((packed * real[:, None, None]).reshape(-1, packed.shape[-1]))
     sizes = jnp.maximum((shares * dealt.sum(1)).sum(0), 1)
-    return Adapted(choice, examples, coefficients, sizes, has_size, lead)
+    return Adapted(choice, examples, coefficients, sizes, has_size, lead, trust)
 
 
 def predict(head: Params, adapted: Adapted, packed: Float[Array, "queries all"]) -> Logits:
     """Gives logits. An example with several views answers with its likest."""
+    shares, logits, _ = with_each_axis_up(head, adapted, packed)
+    return with_leads(jax.nn.logsumexp(shares[..., None] + logits, 0), adapted.lead)
+
+
+def with_each_axis_up(
+    head: Params, adapted: Adapted, packed: Float[Array, "queries all"]
+) -> tuple[Array, Array, Array]:
+    """Gives, with z up and with y up: the logarithm of its chance, logits, and the similarities."""
     examples = adapted.examples
 
-    def with_one_axis_up(is_y: Array) -> tuple[Logits, Float[Array, "queries 3"]]:
+    def with_one_axis_up(is_y: Array) -> tuple[Logits, Float[Array, "queries 3"], Array]:
         queries = Cues.unpacked(packed).with_y_up(is_y)
         found = similarities(head["metric"], queries, examples)
-        kernels = _kernels(adapted.choice, jnp.stack([found[name] for name in SIMILARITIES]))
-        kernels = kernels.reshape(4, len(packed), adapted.coefficients.shape[1], -1)
+        stacked = jnp.stack([found[name] for name in SIMILARITIES])
+        kernels = _kernels(adapted.choice, stacked).reshape(
+            4, len(packed), adapted.coefficients.shape[1], -1
+        )
         scores = _greatest(kernels) @ adapted.coefficients
         evidence = _evidence(found, queries, examples, examples.extents[None, :, 0, 0] > 0)
         has_size = adapted.has_size & (queries.has_size > 0)
-        logits = _mixture(head, adapted.choice, scores, adapted.sizes, evidence, has_size)
+        logits, _ = _mixture(head, adapted.choice, scores, adapted.sizes, evidence, has_size)
         fit = _top(scores[0]) * has_size, _top(scores[1]), 10 * _greatest(found["upright"])
-        return logits, jnp.stack(fit, 1)
+        return logits, jnp.stack(fit, 1), stacked
 
-    logits, fit = jax.vmap(with_one_axis_up)(jnp.array([False, True]))
+    logits, fit, found = jax.vmap(with_one_axis_up)(jnp.array([False, True]))
     z_is_up = head["z_up"][0] + (fit[0] - fit[1]) @ head["z_up"][1:]
-    shares = jax.nn.log_sigmoid(jnp.stack([z_is_up, -z_is_up]))
-    return with_leads(jax.nn.logsumexp(shares[..., None] + logits, 0), adapted.lead)
+    return jax.nn.log_sigmoid(jnp.stack([z_is_up, -z_is_up])), logits, found
 
 
 def _inner_steps(
@@ -154,13 +168,13 @@ def _choice(params: Params) -> Params:
 
 
 def _apply(params: Params, inputs: tuple, *_: Any) -> Output:
-    return Output(_left_out(params["fixed"]["head"], _choice(params), *inputs))
+    return Output(_left_out(params["fixed"]["head"], _choice(params), *inputs)[0])
 
 
 def _left_out(
     head: Params, choice: Params, block: Block, evidence: Evidence, has_size: Array
-) -> Logits:
-    """Gives each example's logits from a fit to all the others."""
+) -> tuple[Logits, Gates]:
+    """Gives each example's logits, and its gates, from a fit to all the others."""
     coefficients, diagonal = _regress(choice, block)
     scores = block.members - coefficients / diagonal[..., None]
     sizes = jnp.maximum(block.members.sum(0) - block.members, 1)
@@ -178,7 +192,7 @@ def _lead(left_out: Logits, tested: Float[Array, "queries way"]) -> Float[Array,
 
 def _kernels(choice: Params, found: Float[Array, "similarities a b"]) -> Float[Array, "4 a b"]:
     """Weighs the similarities for each regression. The 1 gives it an intercept."""
-    return jnp.tensordot(jnp.exp(choice["weights"]) * _READS, found, 1) + 1
+    return jnp.tensordot(jnp.exp(choice["weights"]) * READS, found, 1) + 1
 
 
 def _regress(choice: Params, block: Block) -> tuple[Scores, Float[Array, "4 rows"]]:
@@ -209,7 +223,7 @@ def _evidence(found: dict[str, Array], queries: Cues, examples: Cues, counted: A
 
 def _mixture(
     head: Params, choice: Params, scores: Scores, sizes: Array, evidence: Evidence, has_size: Array
-) -> Logits:
+) -> tuple[Logits, Gates]:
     # A class of few examples scores its own members lower than a large one does.
     scarce = 1 / sizes - (1 / sizes).mean(-1, keepdims=True)
     gain, lift, floor = head["unequal"]
@@ -219,9 +233,9 @@ def _mixture(
     leads = jnp.stack([top[1] - top[3], top[0] - top[1]], 1)[..., None]
     gates = choice["gates"] + (jnp.concatenate([evidence, leads], -1) * head["evidence"]).sum(-1)
     gates = gates.at[:, 1].set(jnp.where(has_size, gates[:, 1], -1e4))
-    shares = jax.nn.log_sigmoid(jnp.where(_USES[:, None], gates, -gates)).sum(-1, keepdims=True)
+    shares = jax.nn.log_sigmoid(jnp.where(USES[:, None], gates, -gates)).sum(-1, keepdims=True)
     logits = jnp.exp(choice["scale"])[:, None, None] * scores
-    return jax.nn.logsumexp(shares + jax.nn.log_softmax(logits), 0)
+    return jax.nn.logsumexp(shares + jax.nn.log_softmax(logits), 0), gates
 
 
 def _top(scores: Array) -> Array:

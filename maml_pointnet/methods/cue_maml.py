@@ -14,7 +14,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from maml_pointnet.methods import cue_head, cue_tasks
+from maml_pointnet.methods import cue_head, cue_likeness, cue_tasks
 from maml_pointnet.methods.cues import Cues
 from maml_pointnet.methods.embedding import Embedding, Features, unit
 from maml_pointnet.methods.interface import Draw, Examples, Logits, Loss, Output, Stage
@@ -52,6 +52,7 @@ class Projection(NamedTuple):
 class CueMaml(Pretrained):
     title = "Cue-MAML"
     takes_padding = True
+    leniency = 0.3
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -132,6 +133,19 @@ class CueMaml(Pretrained):
 
     def log_sizes(self, inputs: Packed) -> Float[Array, " clouds"]:
         return Cues.unpacked(inputs[:, 0]).log_radius
+
+    def without_size(self, inputs: Packed) -> Packed:
+        cues = Cues.unpacked(inputs)
+        unknown = np.zeros_like(cues.has_size)
+        return np.asarray(cues._replace(log_radius=unknown, has_size=unknown).packed())
+
+    def similarity(self, params: Params, a: Packed, b: Packed) -> Float[Array, "a b"]:
+        views = Cues.unpacked(b.reshape(-1, b.shape[-1]))
+        found = cue_likeness.unadapted(params["head"], Cues.unpacked(a[:, 0]), views)
+        return found.reshape(len(a), len(b), -1).max(-1)
+
+    def affinity(self, params: Params, adapted: cue_head.Adapted, queries: Packed) -> Array:
+        return cue_likeness.adapted(params["head"], adapted, queries[:, 0])
 
     def calibrate(self, params: Params, draw: Draw) -> Params:
         """Measures the statistics, the two projections, and the direction in which scans differ."""

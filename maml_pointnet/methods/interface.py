@@ -71,6 +71,7 @@ class Method(abc.ABC):
     takes_padding = False  # whether `adapt` ignores examples of weight 0
     fixed_way = False  # whether a model takes only the `n_way` that it was trained with
     has_inner_steps = False  # whether `adapt` reads `config.inner_steps`
+    leniency = 0.0  # how far a class whose examples vary asks less of a member
     protocol = "random"  # of its own test; with "classes" it needs `classify`
     frozen: tuple[str, ...] = ()  # the top-level parameters that no gradient trains
 
@@ -128,6 +129,18 @@ class Method(abc.ABC):
 
     def log_sizes(self, inputs: Any) -> Float[Array, " examples"] | None:
         """Gives what it has kept of each cloud's true size, if anything."""
+        return None
+
+    def without_size(self, inputs: Any) -> Any:
+        """Gives what `embed` would have, had the clouds' true sizes been unknown."""
+        return inputs
+
+    def similarity(self, params: Params, a: Any, b: Any) -> Float[Array, "a b"]:
+        """Compares results of `embed` with no support set. Equal clouds have 1."""
+        return self.signature(a) @ self.signature(b).T
+
+    def affinity(self, params: Params, adapted: Any, queries: Any) -> Array | None:
+        """Gives each query's likeness to each view of each example, if not by `signature`."""
         return None
 
     @abc.abstractmethod

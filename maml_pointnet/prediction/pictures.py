@@ -3,12 +3,12 @@
 import collections
 from pathlib import Path
 
-from data_prep import clouds
+import numpy as np
+
 from data_prep.errors import UserError
 from data_prep.files import File
-from data_prep.pipeline import ShapeFile
-from data_prep.sampling import Sampling
 from maml_pointnet.plots import gallery
+from maml_pointnet.prediction.catalogue import Catalogue
 from maml_pointnet.prediction.classifier import Answer, FewShotClassifier
 
 _CLASSES, _EXAMPLES, _SCANS = 20, 3, 6
@@ -18,43 +18,42 @@ _COLUMNS, _MOST_FILES = 6, 60
 class Overview:
     """Keeps each class's surest and least sure scans, so that any number fit."""
 
-    def __init__(self, examples: list[ShapeFile]) -> None:
-        self._examples: dict[str, list[File]] = collections.defaultdict(list)
-        for shape in examples:
-            self._examples[shape.class_name].append(shape.file)
-        self._scans: dict[str, list[tuple[float, File]]] = collections.defaultdict(list)
+    def __init__(self, known: Catalogue | None) -> None:
+        self._examples: dict[str, list[gallery.Tile | None]] = collections.defaultdict(list)
+        for label, name, sketch in zip(*known[1:], strict=True) if known else ():
+            tiles = self._examples[str(label)]
+            if len(tiles) < _EXAMPLES and sketch.any():
+                tiles.append(_tile(name, sketch / 127, "example", "Greys"))
+        self._scans: dict[str, list[tuple[float, gallery.Tile]]] = collections.defaultdict(list)
         self._counts: collections.Counter[str] = collections.Counter()
 
-    def add(self, file: File, answer: Answer) -> None:
-        self._counts[answer.label] += 1
-        scans = self._scans[answer.label]
-        scans.append((answer.probabilities.max(), file))
+    def add(self, name: str, answer: Answer) -> None:
+        self._counts[label := str(answer.label)] += 1
+        scans, chance = self._scans[label], answer.probabilities.max()
+        scans.append((chance, _tile(name, answer.points, f"{chance:.0%}", "Blues")))
         scans.sort(key=lambda scan: -scan[0])
         del scans[_SCANS // 2 : -_SCANS // 2]
 
     def classes(self) -> list[str]:
-        """Lists those of the examples, or with none those that were predicted."""
-        return list(self._examples) or sorted(self._counts)
+        """Lists those of the examples, and any others that were predicted."""
+        return sorted({*self._examples, *self._counts})
 
-    def draw(self, path: Path, of_examples: Sampling, of_scans: Sampling) -> None:
-        def tile(file: File, sampling: Sampling, remark: str, colours: str) -> gallery.Tile:
-            name = gallery.shortened(Path(file.shown).name)
-            return gallery.Tile(clouds.from_file(file, sampling), f"{name}\n{remark}", colours)
-
+    def draw(self, path: Path) -> None:
         rows: dict[str, list[gallery.Tile | None]] = {}
-        width = min(_EXAMPLES, max(map(len, self._examples.values()), default=0))
-        classes = self.classes()
+        width, classes = max(map(len, self._examples.values()), default=0), self.classes()
         for name in classes[:_CLASSES]:
-            files = self._examples.get(name, [])
-            examples = [tile(file, of_examples, "example", "Greys") for file in files[:width]]
-            scans = [tile(file, of_scans, f"{p:.0%}", "Blues") for p, file in self._scans[name]]
-            gap = [None] * (width - len(examples))
-            rows[f"{name}\n{self._counts[name]} predicted"] = [*examples, *gap, *scans]
+            examples = [*self._examples.get(name, []), *[None] * width][:width]
+            scans = (tile for _, tile in self._scans[name])
+            rows[f"{name}\n{self._counts[name]} predicted"] = [*examples, *scans]
         title = "Examples (grey), and the" if width else "The"
         title += " surest and least sure predictions (blue)"
         if len(classes) > _CLASSES:
             title += f"\nthe first {_CLASSES} of {len(classes)} classes"
         gallery.draw(list(rows.items()), title, path)
+
+
+def _tile(name: str, points: np.ndarray, remark: str, colours: str) -> gallery.Tile:
+    return gallery.Tile(points, f"{gallery.shortened(Path(name).name)}\n{remark}", colours)
 
 
 def draw_critical_points(classifier: FewShotClassifier, files: list[File], out: Path) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,41 +18,31 @@ from maml_pointnet.evaluation.predictor import predictor_of
 from maml_pointnet.models.backbone import Clouds, single
 from maml_pointnet.runs.model import Model
 
-Cloud = ArrayLike | str | os.PathLike[str] | File
+Cloud = ArrayLike | str | os.PathLike[str] | File | Sample
 
 
-class Reader(NamedTuple):
-    """Its methods yield a batch of one for each cloud, or else that cloud's fault."""
+class Reader:
+    def __init__(self, model: Model, sampling: Sampling, keeps_size: bool = False) -> None:
+        self.model, self.sampling, self.keeps_size = model, sampling, keeps_size
 
-    model: Model
-    sampling: Sampling
-    keeps_size: bool = False
-
-    def clouds(self, clouds: Iterable[Cloud]) -> Iterator[Clouds | UserError]:
-        for cloud in self._read(clouds):
-            yield cloud if isinstance(cloud, UserError) else self._padded(cloud)
-
-    def embedded(self, clouds: Iterable[Cloud], as_examples: bool = False) -> Iterator[Any]:
-        predictor, params = predictor_of(self.model.method), jax.device_put(self.model.params)
-        for cloud in self._read(clouds):
-            if isinstance(cloud, UserError):
-                yield cloud
-            elif as_examples and cloud.is_mesh and predictor.method.enrols:
-                yield predictor.enrol(params, self._padded(cloud, ROWS))
-            else:
-                yield predictor.embed(params, self._padded(cloud))
-
-    def _read(self, clouds: Iterable[Cloud]) -> Iterator[Sample | UserError]:
+    def samples(self, clouds: Iterable[Cloud]) -> Iterator[Sample | UserError]:
+        """Yields each cloud's points, or else its fault."""
         for index, cloud in enumerate(many(clouds)):
             try:
-                if isinstance(cloud, str | os.PathLike | File):
-                    yield reader.read_file(cloud, self.sampling)
-                else:
-                    yield reader.read_array(cloud, self.sampling, f"cloud {index}")
+                if not isinstance(cloud, Sample):
+                    cloud = reader.read(cloud, self.sampling, name_of(cloud, index))
+                yield cloud
             except UserError as fault:
                 yield fault
 
-    def _padded(self, cloud: Sample, rows: int | None = None) -> Clouds:
+    def embed(self, cloud: Sample, as_example: bool = False) -> Any:
+        """Starts work on a batch of one."""
+        predictor = predictor_of(self.model.method)
+        if as_example and cloud.is_mesh and predictor.method.enrols:
+            return predictor.enrol(self.model.on_device, self.padded(cloud, ROWS))
+        return predictor.embed(self.model.on_device, self.padded(cloud))
+
+    def padded(self, cloud: Sample, rows: int | None = None) -> Clouds:
         """Pads or cuts a cloud to one size, so that one compiled program serves them all."""
         rows = rows or min(self.model.config.num_points, ROWS)
         points = np.zeros((1, rows, 3), np.float32)
@@ -61,10 +51,22 @@ class Reader(NamedTuple):
         return Clouds._make([points, np.arange(rows)[None] < len(cloud.points), radius])
 
 
+def name_of(cloud: Cloud, index: int) -> str:
+    if isinstance(cloud, str | os.PathLike):
+        return os.fspath(cloud)
+    return cloud.shown if isinstance(cloud, File) else f"cloud {index}"
+
+
+def or_raise[Result](result: Result | UserError) -> Result:
+    if isinstance(result, UserError):
+        raise result
+    return result
+
+
 def examples_like(model: Model, count: int, enrolled: bool) -> Any:
     """Gives the shapes and types of so many embedded examples."""
     predictor = predictor_of(model.method)
-    cloud = Reader(model, Sampling())._padded(Sample(np.zeros((1, 3)), 0, False))
+    cloud = Reader(model, Sampling()).padded(Sample(np.zeros((1, 3)), 0, False))
     one = jax.eval_shape(predictor.enrol if enrolled else predictor.embed, model.params, cloud)
     return jax.tree.map(lambda x: x.update(shape=(count, *x.shape[1:])), one)
 

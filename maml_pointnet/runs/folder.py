@@ -40,7 +40,7 @@ class RunFolder:
         if not self._is_started():
             raise UserError(
                 f"{self.path} is not a run folder: it has no config.json and run.json. "
-                "Name the --workdir of `python -m maml_pointnet.train`."
+                "Name the --workdir of `maml-pointnet train`."
             )
         if not self._has_our_record():
             raise UserError(f"{self.path} has another program's run.json. Name another --workdir.")

@@ -12,6 +12,8 @@ VERSION = 2
 # What a file means by a setting that it lacks, whatever the defaults become. Never change a value.
 # A new setting goes there too, with the value under which older files behave as they did.
 _WHEN_ABSENT = configs.flatten(json.loads(Path(__file__).with_name("when_absent.json").read_text()))
+_CLASSIFIER_WHEN_ABSENT = dict.fromkeys(("support_up", "columns", "unknown", "names"))
+_CLASSIFIER_WHEN_ABSENT |= {"size": "auto", "support_scene": "no", "enrolled": False}
 
 
 def migrate(notes: dict[str, Any], source: object) -> dict[str, Any]:
@@ -25,9 +27,8 @@ def migrate(notes: dict[str, Any], source: object) -> dict[str, Any]:
         episodic_steps = config.pretrain.steps if config.pretrain.loss == "episodes" else 0
         if config.method == "proto_maml" and not has_parts and config.steps <= episodic_steps:
             config.method, config.pretrain.loss = "protonet", "classes"  # which it does not read
-        if "classifier" in notes:
-            absent = {"support_up": None, "columns": None, "size": "auto", "enrolled": False}
-            notes["classifier"] = absent | notes["classifier"]
+    if "classifier" in notes:
+        notes["classifier"] = _CLASSIFIER_WHEN_ABSENT | notes["classifier"]
     return notes | {"config": config}
 
 

@@ -50,9 +50,16 @@ class Model:
     data_crc32: str | None = None  # of the data set that it was trained on
     classifier: dict[str, Any] | None = None  # what a saved classifier notes of its examples
 
-    @property
+    @functools.cached_property
     def method(self) -> Method:
         return method_of(self.config)
+
+    @functools.cached_property
+    def on_device(self) -> Params:
+        return jax.device_put(self.params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def for_task(self, changes: dict[str, Any]) -> "Model":
         """Gives the model with the settings of another task, by dotted name."""
@@ -69,15 +76,15 @@ class Model:
         configs.check(config)
         return dataclasses.replace(self, config=config)
 
-    def save(self, path: Path, classifier: dict[str, Any] | None = None, extra: Any = None) -> None:
-        """Writes one file. A classifier adds its notes, and its examples' `extra` arrays."""
+    def save(self, path: Path, classifier: dict[str, Any] | None = None, **arrays: Any) -> None:
+        """Writes one file. A classifier adds its notes, and its examples' arrays."""
         path = (CLASSIFIER_FILE if classifier else MODEL_FILE).check(path)
         # The data's path is of no use elsewhere, and may name its owner.
         config = self.config.to_dict() | {"data": Path(self.config.data).name}
         notes = {key: getattr(self, key) for key in sorted(_NOTED)} | {"config": config}
         notes |= {"format_version": formats.VERSION, "classifier": classifier}
         notes = {key: value for key, value in notes.items() if value is not None}
-        files.write_arrays(path, {"params": self.params, "extra": extra}, notes)
+        files.write_arrays(path, {"params": self.params, **arrays}, notes)
 
 
 def method_of(config: ConfigDict) -> Method:

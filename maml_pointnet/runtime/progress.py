@@ -12,9 +12,9 @@ from tqdm import tqdm
 from maml_pointnet.runtime import devices
 
 
-def say(message: str) -> None:
+def say(*lines: str) -> None:
     if devices.is_writer():
-        tqdm.write(message, sys.stderr)
+        tqdm.write("\n".join(lines), sys.stderr)
 
 
 def bar(title: str, total: int, unit: str, **options: Any) -> tqdm:

@@ -15,6 +15,11 @@ class Number(str):
     """A formatted figure, whose minus sign starts no formula."""
 
 
+def path(name: str) -> str:
+    """With "./" a path that starts like a formula is text, and still the same path."""
+    return "./" * bool(FORMULA.match(name)) + name
+
+
 def write_csv(stream: TextIO, *cells: str) -> None:
     """Writes one line."""
     safe = (cell if isinstance(cell, Number) else FORMULA.sub(r"\1'", cell) for cell in cells)

@@ -49,7 +49,7 @@ def test_order_unit_and_offset_change_no_point(points):
 @pytest.mark.parametrize("unit", [1e-200, 0.0254, 1e200])
 def test_the_radius_restores_the_true_size(unit):
     points = np.random.default_rng(0).random((3000, 3))
-    scan = clouds.read_array((np.vstack([points, [[40, 0, 0]]]) + 7) * unit)
+    scan = clouds.read((np.vstack([points, [[40, 0, 0]]]) + 7) * unit)
     mesh = sample(geometry.mesh(samples.VERTICES * unit, np.array(samples.TRIANGLES)), Sampling())
     for cloud, sides in ((scan, 1), (mesh, np.ptp(samples.VERTICES, axis=0))):
         np.testing.assert_allclose(

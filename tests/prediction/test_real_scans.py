@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import parts as machine
+from data_prep import machine_parts as machine
 from maml_pointnet import FewShotClassifier, UserError
 
 PARTS = machine.machine_parts()

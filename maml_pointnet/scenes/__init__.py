@@ -1,0 +1,1 @@
+"""Finds the objects in a sensor's frame, by geometry alone. It does not import JAX."""
