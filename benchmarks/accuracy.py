@@ -15,15 +15,13 @@ import jax
 import numpy as np
 from absl import flags
 
-from benchmarks import real_scans
+from benchmarks import real_scans, strangers
 from benchmarks.subjects import SHAPENET, Subject, corpus, mean, on_all_of, on_test_classes
 from data_prep.errors import UserError, run_command
 from maml_pointnet.data.splits import distinct_shapes
-from maml_pointnet.evaluation.predictor import predictor_of
 from maml_pointnet.evaluation.results import outputs
-from maml_pointnet.prediction.support import Familiarity
 from maml_pointnet.runs import model
-from maml_pointnet.runtime import devices, launch
+from maml_pointnet.runtime import launch
 from maml_pointnet.runtime.tables import print_header, print_row
 
 FLAGS = flags.FLAGS
@@ -122,27 +120,6 @@ def bundled() -> None:
         errors = (found.calibration_error(shipped().temperature) for found in answers)
         print_row("its calibration error", *(f"{100 * error:.1f}" for error in errors))
 
-    limits = (0, 0.1, 0.25)
-    print_header("flagged: known / strangers", *(f"familiarity ≤ {limit}" for limit in limits))
-    for cell in ((3, 3), (5, 3), (5, 10)):
-        known, strangers = _familiarities(unseen, *cell)
-        shares = (f"{(known <= n).mean():.0%} / {(strangers <= n).mean():.0%}" for n in limits)
-        print_row("{}×{}".format(*cell), *shares)
-
-
-def _familiarities(subject: Subject, way: int, shot: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of queries from the support set's classes and from one other class, in 600 episodes."""
-    inputs, members = map(np.asarray, devices.copy_to_host(subject.pool)[:2])
-    features = np.asarray(predictor_of(subject.model.method).signature(inputs))
-    classes = [shapes[shapes >= 0] for shapes in members if shapes[0] >= 0]
-    rng, found = np.random.default_rng(0), []
-    for _ in range(600):
-        chosen = rng.permutation(len(classes))[: way + 1]
-        drawn = features[np.array([rng.permutation(classes[c])[: shot + 5] for c in chosen])]
-        familiarity = Familiarity(np.concatenate(drawn[:way, :shot]), np.arange(way).repeat(shot))
-        found.append([list(map(familiarity, queries)) for queries in drawn[:, shot:]])
-    return np.array(found)[:, :way], np.array(found)[:, way]
-
 
 def _folds_row(name: str, folds: list[np.ndarray]) -> None:
     print_row(name, mean(folds), *(f"{100 * one.mean():.1f}" for one in folds))
@@ -153,6 +130,8 @@ SECTIONS = {
     "parts": lambda: real_scans.machine_parts(shipped()),
     "losses": lambda: real_scans.losses(shipped(), scan_sets()),
     "adaptation": lambda: real_scans.adaptation(shipped(), scan_sets()),
+    "unknown": lambda: strangers.unknown(shipped(), scan_sets()),
+    "search": lambda: strangers.search(shipped(), scan_sets()),
     **{table.__name__: table for table in (bundled, ablation, half, paper, published, proto_maml)},
 }
 

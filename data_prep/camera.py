@@ -11,16 +11,18 @@ _PIXELS = 96
 _NOISE = 0.004  # along each ray, as a share of the part's radius
 
 
-def scan(part: Part, rng: np.random.Generator) -> np.ndarray:
-    """Gives the returns from one part in a random pose."""
+def scan(part: Part, rng: np.random.Generator, upright: bool = False) -> np.ndarray:
+    """Gives the returns from one part in a random pose, or as it stands, from above one side."""
     centred = part.vertices - (part.vertices.min(0) + part.vertices.max(0)) / 2
-    radius = np.linalg.norm(centred, axis=1).max()
-    placed = Rotation.random(rng=rng).apply(centred) + np.array([0, 0, 5 * radius])
-    grid = np.linspace(-0.21, 0.21, _PIXELS)
+    radius, pose = np.linalg.norm(centred, axis=1).max(), Rotation.random(rng=rng)
+    if upright:
+        pose = Rotation.from_euler("zx", [rng.uniform(-70, 70), rng.uniform(125, 150)], True)
+    ahead, grid = np.array([0, 0, 5 * radius]), np.linspace(-0.21, 0.21, _PIXELS)
     rays = _rays(grid, grid).reshape(-1, 3)
-    depth = _depths(placed, part.triangles, rays)
+    depth = _depths(pose.apply(centred) + ahead, part.triangles, rays)
     seen = np.isfinite(depth)
-    return rays[seen] * rng.normal(depth[seen], _NOISE * radius)[:, None]
+    points = rays[seen] * rng.normal(depth[seen], _NOISE * radius)[:, None]
+    return pose.inv().apply(points - ahead) if upright else points
 
 
 def frame(

@@ -25,18 +25,24 @@ _GRID = 96
 
 
 def without_missed_returns(xyz: np.ndarray) -> np.ndarray:
-    """Drops rows of 0 0 0, and the heaps that they become once scans have been moved."""
-    xyz = _without_marker(xyz, np.zeros((3, 1)))
-    spread = xyz[:, :: max(1, xyz.shape[1] // _SAMPLE)]
+    is_real = is_return(xyz)
+    return xyz if is_real.all() else xyz[:, is_real]
+
+
+def is_return(xyz: np.ndarray) -> np.ndarray:
+    """Is false for rows of 0 0 0, and for the heaps that they become once scans have been moved."""
+    is_real = _without_marker(xyz, np.ones(xyz.shape[1], bool), np.zeros((3, 1)))
+    rows = np.flatnonzero(is_real)
+    spread = xyz[:, rows[:: max(1, len(rows) // _SAMPLE)]]
     xs = np.sort(spread[0])
     if not (xs[_NEIGHBOURS:] == xs[:-_NEIGHBOURS]).any():  # the usual case, and cheaper to tell
-        return xyz
+        return is_real
     spread = spread[:, np.lexsort(spread)]
     starts = np.flatnonzero(np.r_[True, (spread[:, 1:] != spread[:, :-1]).any(axis=0), True])
     repeats = np.diff(starts)
     for start in starts[:-1][repeats >= max(_NEIGHBOURS, 4 * np.median(repeats))]:
-        xyz = _without_marker(xyz, spread[:, start, None], leeway=4)
-    return xyz
+        is_real = _without_marker(xyz, is_real, spread[:, start, None], leeway=4)
+    return is_real
 
 
 def without_strays(xyz: np.ndarray) -> np.ndarray:
@@ -79,19 +85,21 @@ def _without_specks(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
         xyz = xyz[:, near]
 
 
-def _without_marker(xyz: np.ndarray, marker: np.ndarray, leeway: int = 1) -> np.ndarray:
+def _without_marker(
+    xyz: np.ndarray, kept: np.ndarray, marker: np.ndarray, leeway: int = 1
+) -> np.ndarray:
     """Keeps the rows at `marker` only if they are as frequent and as spaced as their neighbours."""
     marked = (xyz == marker).all(axis=0)
-    if not marked.any() or marked.all():
-        return xyz
-    others = xyz[:, ~marked]
+    if not marked.any() or not (rest := kept & ~marked).any():
+        return kept
+    others = xyz[:, rest]
     gaps = np.concatenate([abs(chunk - marker).sum(axis=0) for chunk in chunks(others)])
     nearest = others[:, np.argpartition(gaps, min(len(gaps) - 1, 64))[:64]]
     places, repeats = np.unique(nearest, axis=1, return_counts=True)
     between = abs(places[:, :, None] - places[:, None]).sum(axis=0)
     spacing = np.sort(between, axis=1)[:, min(len(between) - 1, _NEIGHBOURS)]
     is_real = marked.sum() <= leeway * repeats.max() and gaps.min() <= 1.5 * np.median(spacing)
-    return xyz if is_real else others
+    return kept if is_real else rest
 
 
 def _tree(xyz: np.ndarray) -> Any:

@@ -50,25 +50,35 @@ def in_three_sizes(part: Part) -> dict[str, Part]:
 
 def on_a_table() -> tuple[np.ndarray, list[tuple[str, Part]]]:
     """Gives a depth camera's frame of some parts, and those parts with their names."""
-    parts = machine_parts()
-    laid = [
-        ("bolt", parts["bolt"].turned("y", 86).turned("z", 25).at(-105, 25)),
-        ("bracket", parts["bracket"].turned("z", 60).at(-5, 55)),
-        ("flange", parts["flange"].at(80, 45)),
-        ("gear", parts["gear"].at(-60, -45)),
-        ("nut", parts["nut"].turned("z", 10).at(15, -25)),
-        ("bolt", parts["bolt"].at(85, -45)),
+    parts = _at_rest()
+    places = [
+        (-100, 30, 25),
+        (-5, 55, 60),
+        (85, 45, 0),
+        (-65, -45, 0),
+        (15, -25, 10),
+        (85, -45, -50),
     ]
-    laid = [(name, part.at(z=-part.vertices[:, 2].min())) for name, part in laid]
+    laid = [
+        (name, parts[name].turned("z", heading).at(x, y, -parts[name].vertices[:, 2].min()))
+        for name, (x, y, heading) in zip([*parts, "bolt"], places, strict=True)
+    ]
     table = box(330, 240, 5).at(z=-5)
-    return frame([table, *(part for _, part in laid)], (0, -250, 280), 0.1, width=480)[0], laid
+    return frame([table, *(part for _, part in laid)], (0, -250, 280), 0.1, width=400)[0], laid
+
+
+def _at_rest() -> dict[str, Part]:
+    parts = machine_parts()
+    return parts | {"bolt": parts["bolt"].turned("y", 95)}
 
 
 def write_samples(folder: Path) -> None:
-    """Writes examples/, scans/ and table.npy. It replaces no file that differs."""
-    rng, parts = np.random.default_rng(0), machine_parts()
-    clouds = {f"scans/{name}_{n}.npy": scan(parts[name], rng) for name in parts for n in (1, 2)}
-    contents = {f"examples/{name}/{name}.stl": as_stl(part) for name, part in parts.items()}
+    """Writes examples/, scans/, cad/ and table.npy. It replaces no file that differs."""
+    rng, clouds = np.random.default_rng(0), {}
+    for name, part in _at_rest().items():
+        for path in (*(f"examples/{name}/{name}_{n}" for n in "123"), f"scans/{name}"):
+            clouds[f"{path}.npy"] = scan(part, rng, upright=True)
+    contents = {f"cad/{name}.stl": as_stl(part) for name, part in machine_parts().items()}
     for name, cloud in (clouds | {"table.npy": on_a_table()[0]}).items():
         np.save(stream := io.BytesIO(), cloud.astype(np.float32))
         contents[name] = stream.getvalue()

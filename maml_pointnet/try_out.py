@@ -2,9 +2,10 @@
 
     maml-pointnet try
 
-It leaves a folder of CAD examples, scans and a scene, on which to try the other verbs.
+It leaves a folder of examples, scans, CAD files and a scene, on which to try the other verbs.
 """
 
+from concurrent import futures
 from pathlib import Path
 
 from absl import flags
@@ -18,11 +19,13 @@ FLAGS = flags.FLAGS
 
 def main() -> None:
     out = Path(FLAGS.out).expanduser()
-    machine_parts.write_samples(out)
-    launch.start_jax(tasks=1)
+    with futures.ThreadPoolExecutor() as pool:  # on the other core, while the libraries load
+        written = pool.submit(machine_parts.write_samples, out)
+        launch.start_jax(tasks=1, hasty=True)
 
-    from maml_pointnet.prediction.scans import Options, classify_scans
+        from maml_pointnet.prediction.scans import Options, classify_scans
 
+        written.result()
     remark = "Synthetic machine parts, in millimetres, under a simulated depth camera."
     options = Options(scene=True, report=out / "check.html", remark=remark)
     classify_scans({}, out / "examples", [str(out / "table.npy")], options)

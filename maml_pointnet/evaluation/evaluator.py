@@ -35,7 +35,9 @@ class Evaluator:
         self._query_sets = DeviceMap(self._logits)
         self._features = DeviceMap(lambda p, *args: predictor.embed(p, self._cloud(*args))[0])
         whole = functools.partial(self._cloud, all_points=True)
-        self._enrolled = DeviceMap(lambda p, *args: predictor.enrol(p, whole(*args))[0])
+        self._enrolled = DeviceMap(
+            lambda p, *args: predictor.embed(p, predictor.views(whole(*args)))[:, 0]
+        )
         self._classes = DeviceMap(lambda p, *args: predictor.own_logits(p, self._cloud(*args)))
 
     def episodes(

@@ -30,10 +30,11 @@ class Predictor:
     def __init__(self, method: Method) -> None:
         self.method = method
         self.embed = programs.jit(method.embed)
-        self.enrol = programs.jit(method.enrol)
+        self.views = programs.jit(method.views)
         self.signature = programs.jit(method.signature)
         self.similarity = programs.jit(method.similarity)
         self.adapt = programs.jit(self._adapt)
+        self.adapt_to_few = programs.jit(self._adapt, compiler_options=programs.HASTY)
         self.logits = programs.jit(method.predict)
         self.own_logits = programs.jit(method.classify)
         self.answer = programs.jit(self._answer)

@@ -37,10 +37,7 @@ def unadapted(head: Params, a: Cues, b: Cues) -> Float[Array, "a b"]:
     upright, any_pose = (
         jnp.tensordot(_weights(head["start"], jnp.stack([up, size])), stacked, 1) for up in (1, 0)
     )
-    return jnp.maximum(upright, _UPRIGHT * upright + (1 - _UPRIGHT) * any_pose)
-
-
-_UPRIGHT = 0.0
+    return jnp.maximum(upright, any_pose)
 
 
 def _weights(choice: Params, trust: Float[Array, "2"]) -> Float[Array, " similarities"]:

@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from maml_pointnet.methods import cue_head, cue_likeness, cue_tasks
@@ -110,16 +109,10 @@ class CueMaml(Pretrained):
         scanned = jnp.tanh(2 * _with_ones(posed[:, 0]) @ whitening["scanned"])
         return Cues(whole, posed[:, :2], posed[:, 2:], extents, *size, scanned).packed()[:, None]
 
-    def enrol(self, params: Params, meshes: Clouds) -> Packed:
-        """Embeds each whole shape, and then views of it from all around."""
-
-        def with_views(index: Array) -> Array:
-            mesh = jax.tree.map(lambda part: part[index, None], meshes)
-            views = sensors.from_all_around(mesh, self.settings.views)
-            clouds = jax.tree.map(lambda *parts: jnp.concatenate(parts), mesh, views)
-            return self.embed(params, clouds.first(self.config.num_points))[:, 0]
-
-        return lax.map(with_views, jnp.arange(len(meshes.points)))
+    def views(self, mesh: Clouds) -> Clouds:
+        views = sensors.from_all_around(mesh, self.settings.views)
+        clouds = jax.tree.map(lambda *parts: jnp.concatenate(parts), mesh, views)
+        return clouds.first(self.config.num_points)
 
     def adapt(self, params: Params, support: Examples) -> cue_head.Adapted:
         return self._adapt(params, support, self.way)

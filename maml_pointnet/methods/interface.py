@@ -116,10 +116,10 @@ class Method(abc.ABC):
         """Gives the inputs of `adapt` and `predict`. Each depends on one cloud alone."""
         return clouds._replace(radius=None)
 
-    def enrol(self, params: Params, meshes: Clouds) -> Any:
-        """Embeds examples that are whole shapes, with all their points. It is asked if `enrols`.
+    def views(self, mesh: Clouds) -> Clouds:
+        """Gives an example that is a whole shape, and then scans of it. It is asked if `enrols`.
 
-        Its second axis may be longer than `embed`'s, which is then repeated to match.
+        Their embeddings are joined along the second axis, whose length is otherwise one.
         """
         raise NotImplementedError
 

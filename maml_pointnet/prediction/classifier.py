@@ -135,7 +135,7 @@ class FewShotClassifier:
         with reader.opened(cloud, self.sampling().columns) as geometry:
             scene = frames.Scene(geometry, touching)
         objects = frames.label(scene, lambda found: [*map(or_raise, self.answers(found))])
-        return LabelledScene(scene.by_row(scene.numbers, cloud), objects, scene)
+        return LabelledScene(scene.by_row(cloud), objects, scene)
 
     def score(
         self, clouds: Iterable[Cloud], labels: Iterable[Any], sample_weight: ArrayLike | None = None

@@ -40,11 +40,10 @@ class Coloured:
 
     def write(self, file: File, found: LabelledScene) -> None:
         path, scene = _KIND.check(self._path(file), [file.path]), found.scene
-        seen = scene.points.any(1)
-        labels = np.array([*(one.answer.place for one in found.objects), -1])[scene.numbers[seen]]
+        labels = np.array([*(one.answer.place for one in found.objects), -1])[scene.numbers]
         shades = [*map(colours.of_class, range(len(self._names) - 1)), colours.UNKNOWN]
         rgb = np.array([*shades, colours.GROUND], np.uint8)[labels]
-        columns = [*scene.points[seen].T, *rgb.T, scene.numbers[seen], labels]
+        columns = [*scene.points.T, *rgb.T, scene.numbers, labels]
         header = ["ply", "format binary_little_endian 1.0", _MARK]
         header += [f"comment label {n} {json.dumps(name)}" for n, name in enumerate(self._names)]
         header += [f"element vertex {len(labels)}"]

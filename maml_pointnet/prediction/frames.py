@@ -1,19 +1,21 @@
 """Labels the objects of a scene, and cuts examples out of scenes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from data_prep.readers import geometry
 from data_prep.sampling import Cloud, Sampling, sample
-from maml_pointnet.scenes.ground import span
+from maml_pointnet.scenes.ground import CLEARANCE, is_in_the_middle, span
 from maml_pointnet.scenes.objects import Scene
-from maml_pointnet.scenes.pieces import members
+from maml_pointnet.scenes.pieces import connected, members
 
+_GAPS, _RIVALS = (0.25, 0.8), 8  # in radii of the smaller piece, to its nearest few
 _FEWEST_IN_A_FRAME = 2000
 _LEAST_GROUND = 0.4  # of a frame's points
-_MAYBE_WIDE, _WIDE = 1.7, 2.6  # the ground's span, in those of the object on it
+_MAYBE_WIDE, _WIDE = 2.5, 3.2  # the ground's span, in those of the object on it
 _LEAST_EXAMPLE = 0.25  # of the points of the frame's largest object
 
 
@@ -34,24 +36,51 @@ class SceneObject(NamedTuple):
 def label(scene: Scene, answer: Callable[[list[Cloud]], list[Any]]) -> list[SceneObject]:
     """Answers for each object, and renumbers the scene's points to match.
 
-    A crease may lie between two objects or within one, as under a bolt's head. Pieces that touch
-    are one object if they fit a class better together than any of them does alone.
+    A crease or a small gap may lie between two objects or within one, as under a bolt's head.
+    Neighbours are one object if they fit a class better together than any of them does alone.
     """
     rows = members(scene.numbers)
-    groups = [own for own in members(scene.groups) if len(own) > 1]
-    wholes = [np.concatenate([rows[number] for number in own]) for own in groups]
-    clouds = [_cloud(scene, own) for own in (*rows, *wholes)]
-    found = dict(enumerate(zip((*rows, *wholes), answer(clouds), strict=True)))
-    for whole, own in enumerate(groups, len(rows)):
-        is_one = found[whole][1].fit > max(found[number][1].fit for number in own)
-        for number in own if is_one else [whole]:
-            del found[number]
+    clouds = [_cloud(scene, own) for own in rows]
+    pieces = [scene.upright(scene.points[own]) for own in rows]
+    found = {(number,): reply for number, reply in enumerate(answer(clouds))}
+    for groups in _neighbours(pieces, clouds):
+        wholes = [_cloud(scene, np.concatenate([rows[n] for n in group])) for group in groups]
+        for group, whole in zip(groups, answer(wholes), strict=True):
+            parts = [key for key in found if key[0] in group]
+            if whole.fit > max(found[key].fit for key in parts):
+                for key in parts:
+                    del found[key]
+                found[group] = whole
 
+    joined = [(np.concatenate([rows[n] for n in key]), reply) for key, reply in found.items()]
     objects = []
-    for number, (own, reply) in enumerate(sorted(found.values(), key=lambda pair: -len(pair[0]))):
+    for number, (own, reply) in enumerate(sorted(joined, key=lambda pair: -len(pair[0]))):
         scene.numbers[own] = number
         objects.append(SceneObject(reply, *scene.box(own), len(own)))
     return objects
+
+
+def _neighbours(pieces: list[np.ndarray], clouds: list[Cloud]) -> Iterator[list[tuple[int, ...]]]:
+    """Yields the groups of pieces that touch, and then the further ones of pieces that are near."""
+    if len(pieces) < 2:
+        return
+    centres, radii = np.array([p.mean(0) for p in pieces]), np.array([c.radius for c in clouds])
+    samples = [
+        c.points[:500] * c.radius + centre for c, centre in zip(clouds, centres, strict=True)
+    ]
+    trees = [*map(KDTree, samples)]
+    near = KDTree(centres).query(centres, min(_RIVALS, len(pieces)))[1]
+    a, b = np.arange(len(pieces)).repeat(near.shape[1]), near.ravel()
+    limits, seen = _GAPS[-1] * np.minimum(radii[a], radii[b]), set()
+    each = zip(a, b, limits, strict=True)
+    gaps = [trees[i].query(samples[j], distance_upper_bound=far)[0].min() for i, j, far in each]
+    for share in _GAPS:
+        is_near = gaps < share * np.minimum(radii[a], radii[b])
+        groups = (
+            tuple(own.tolist()) for own in members(connected(len(pieces), a[is_near], b[is_near]))
+        )
+        yield (new := [group for group in groups if len(group) > 1 and group not in seen])
+        seen.update(new)
 
 
 def examples(frame: geometry.Geometry, is_certain: bool) -> list[Cloud]:
@@ -68,17 +97,22 @@ def examples(frame: geometry.Geometry, is_certain: bool) -> list[Cloud]:
 
 
 def _is_staged(scene: Scene, largest: np.ndarray) -> bool:
-    """Tells an object on a table from one that has a large flat face of its own."""
-    if scene.is_ground.sum() < _LEAST_GROUND * (scene.is_ground | (scene.numbers >= 0)).sum():
+    """Tells an object on a table from one with a large flat face, whose sides are at its edges."""
+    if scene.is_ground.sum() < _LEAST_GROUND * (scene.heights > -CLEARANCE).sum():
         return False
-    ground, thing = (scene.upright(scene.points[rows]) for rows in (scene.is_ground, largest))
-    ratio = span(ground[:, :2]) / max(span(thing[:, :2]), 1e-300)
-    if _MAYBE_WIDE < ratio < _WIDE:
+    ground, thing, above = (
+        scene.upright(scene.points[rows])
+        for rows in (scene.is_ground, largest, scene.heights > CLEARANCE)
+    )
+    width, is_amid = span(ground[:, :2]), is_in_the_middle(above, ground)
+    if width < _MAYBE_WIDE * span(thing[:, :2]) or (not is_amid and width < 1.5 * span(above)):
+        return False
+    if width < _WIDE * span(thing[:, :2]) or not is_amid:
         raise ValueError(
-            "may be an object on a small table, or one with a flat base of its own. Say whether "
-            "the examples are scenes, by setting support_scene to yes or no"
+            "may be an object on a table, or one with a flat base of its own. Say whether the "
+            "examples are scenes, by setting support_scene to yes or no"
         )
-    return ratio >= _WIDE
+    return True
 
 
 def _cloud(scene: Scene, rows: np.ndarray) -> Cloud:

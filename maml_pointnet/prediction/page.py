@@ -40,7 +40,7 @@ class Page:
         points, numbers = scene.upright(scene.points[rows]), scene.numbers[rows]
         framed = points[numbers >= 0] if found.objects else points
         centre = np.quantile(framed, [0.01, 0.99], axis=0).mean(0)
-        radius = 1.35 * np.quantile(np.linalg.norm(framed - centre, axis=1), 0.98) + 1e-300
+        radius = 1.25 * np.quantile(np.linalg.norm(framed - centre, axis=1), 0.98) + 1e-300
         tops = np.reshape([scene.upright(one.centre) for one in found.objects], (-1, 3))
         tops[:, 2] += [one.size[2] / 2 for one in found.objects]
 
@@ -48,13 +48,11 @@ class Page:
             values = np.column_stack([_FULL * (points - centre) / radius, numbers.clip(max=_FULL)])
             return values[np.linalg.norm(points - centre, axis=1) < radius].astype("<i2")
 
-        shown = (numbers >= 0) | (rng.random(len(rows)) < 0.4)
-        away = centre - scene.upright(np.zeros(3))
+        shown = (numbers >= 0) | (rng.random(len(rows)) < 0.25)
         self._scenes.append(
             {
                 "name": name,
                 "labels": [one.answer.place for one in found.objects],
-                "heading": float(np.arctan2(away[0], away[1])),
                 "points": packed(points[shown], numbers[shown])[:_SCENE_POINTS],
                 "tops": pages.packed(packed(tops, np.arange(len(tops)))),
             }

@@ -14,7 +14,7 @@ from data_prep.files import File
 from data_prep.sampling import Cloud as Sample
 from data_prep.sampling import Sampling
 from data_prep.store import ROWS
-from maml_pointnet.evaluation.predictor import predictor_of
+from maml_pointnet.evaluation.predictor import predictor_of, select
 from maml_pointnet.models.backbone import Clouds, single
 from maml_pointnet.runs.model import Model
 
@@ -37,10 +37,13 @@ class Reader:
 
     def embed(self, cloud: Sample, as_example: bool = False) -> Any:
         """Starts work on a batch of one."""
-        predictor = predictor_of(self.model.method)
-        if as_example and cloud.is_mesh and predictor.method.enrols:
-            return predictor.enrol(self.model.on_device, self.padded(cloud, ROWS))
-        return predictor.embed(self.model.on_device, self.padded(cloud))
+        predictor, params = predictor_of(self.model.method), self.model.on_device
+        if not (as_example and cloud.is_mesh and predictor.method.enrols):
+            return predictor.embed(params, self.padded(cloud))
+        # One at a time, so that the scans' program serves these too.
+        views = jax.device_get(predictor.views(self.padded(cloud, ROWS)))
+        each = (select(views, [row]) for row in range(len(views.points)))
+        return np.concatenate([predictor.embed(params, view) for view in each], axis=1)
 
     def padded(self, cloud: Sample, rows: int | None = None) -> Clouds:
         """Pads or cuts a cloud to one size, so that one compiled program serves them all."""
@@ -67,7 +70,10 @@ def examples_like(model: Model, count: int, enrolled: bool) -> Any:
     """Gives the shapes and types of so many embedded examples."""
     predictor = predictor_of(model.method)
     cloud = Reader(model, Sampling()).padded(Sample(np.zeros((1, 3)), 0, False))
-    one = jax.eval_shape(predictor.enrol if enrolled else predictor.embed, model.params, cloud)
+    one = jax.eval_shape(predictor.embed, model.params, cloud)
+    if enrolled:
+        views = len(jax.eval_shape(predictor.views, cloud).points)
+        one = one.update(shape=(1, views, *one.shape[2:]))
     return jax.tree.map(lambda x: x.update(shape=(count, *x.shape[1:])), one)
 
 

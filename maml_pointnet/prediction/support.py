@@ -18,7 +18,7 @@ _FOLDS_TIMES_EXAMPLES, _FEWEST_FOLDS = 10_000, 5
 # Two samplings of one surface are less alike than this; one scan in two formats is more.
 _COPY_COSINE = 0.999
 _COPY_LOG_SIZE = 0.01
-_FEWEST_SLOTS, _LARGEST_STEP = 16, 256
+_FEWEST_SLOTS, _FEW, _LARGEST_STEP = 16, 32, 256
 
 
 class SupportSet:
@@ -104,9 +104,9 @@ class SupportSet:
             step = min(max(_FEWEST_SLOTS, 1 << (room - 1).bit_length()), _LARGEST_STEP)
             slots = -(-room // step) * step
         padded, real = np.resize(rows, slots), np.arange(slots) < len(rows)
-        return self.predictor.adapt(
-            self.params, select(self.inputs, padded), self.labels[padded], real
-        )
+        is_light = self.predictor.method.takes_padding and slots <= _FEW
+        adapt = self.predictor.adapt_to_few if is_light else self.predictor.adapt
+        return adapt(self.params, select(self.inputs, padded), self.labels[padded], real)
 
     def __reduce__(self) -> tuple:
         """Pickles the examples alone, as compiled functions cannot be. A copy adapts again."""

@@ -28,14 +28,19 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def start_jax(tasks: int, coordinator: str | None = None, hosts: int = 1, index: int = 0) -> None:
+def start_jax(
+    tasks: int, coordinator: str | None = None, hosts: int = 1, index: int = 0, hasty: bool = False
+) -> None:
     """Sets JAX up to work on `tasks` tasks at a time. JAX's own variables take precedence.
 
     With a `coordinator`, host 0's ADDRESS:PORT, this process is that `index` among so many `hosts`.
+    A `hasty` command has so little work that optimising its programs would not pay.
     """
     import jax  # not at the top, where `use_huge_pages` would import it twice
 
     cache.prune()
+    if hasty:
+        jax.config.update("jax_disable_most_optimizations", True)
     if not jax.config.values["jax_compilation_cache_dir"]:
         cache.replace_damaged_programs()
         jax.config.update("jax_compilation_cache_dir", str(cache.folder()))

@@ -17,6 +17,8 @@ from maml_pointnet.runtime import cache, devices, launch
 
 # Read on import, so that it describes the code that runs even if the files change later.
 _CODE = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+# For a program that runs for milliseconds: it compiles in half the time, and runs half as fast.
+HASTY = {"xla_backend_optimization_level": 0}
 
 
 def jit(function: Callable[..., Any], precision: str = "float32", **options: Any) -> Any:

@@ -63,7 +63,8 @@ def bounding_planes(sample: np.ndarray, tolerance: float) -> list[Plane]:
         faces = (points for i, (_, points) in enumerate(found) if i != index and not is_wide[i])
         objects = np.concatenate([rest, *faces])[::4]
         plane, is_bound = _facing(plane, own, objects, tolerance)
-        is_table = len(own) > 0.15 * len(sample) and _is_over(objects, plane, own)
+        over = objects[plane.heights(objects) > 0]
+        is_table = len(own) > 0.15 * len(sample) and is_in_the_middle(over, own)
         if not planes or (is_bound and (is_wide[index] or is_table)):
             planes.append(plane)
     if len(planes) == 1:
@@ -94,7 +95,7 @@ def clearances(points: np.ndarray) -> np.ndarray:
     # It spreads from the plane to the cells whose lowest point carries it on.
     is_ground = abs(lowest) < 1
     if not is_ground.any():
-        return points[:, 2]
+        return points[:, 2].copy()
     for reach in (1.5, 1.5, 1.5, 3, 3, 3, 6, 6, 6, 12, 12, 24):
         gaps, nearest = ndimage.distance_transform_edt(~is_ground, return_indices=True)
         level = lowest[tuple(nearest)]
@@ -122,9 +123,9 @@ def _facing(
     return faced, abs(votes.sum()) > 0.9 * abs(votes).sum()
 
 
-def _is_over(objects: np.ndarray, plane: Plane, own: np.ndarray) -> bool:
+def is_in_the_middle(objects: np.ndarray, flat: np.ndarray) -> bool:
     """Tells a table, with things in its middle, from a box's face, with others at its edges."""
-    variances, axes = np.linalg.eigh(np.cov(own.T, bias=True))
-    places = (objects[plane.heights(objects) > 0] - own.mean(0)) @ axes[:, 1:]
+    variances, axes = np.linalg.eigh(np.cov(flat.T, bias=True))
+    places = (objects - flat.mean(0)) @ axes[:, 1:]
     # The edges of a rectangle are √3 deviations from its middle.
     return bool(2 * (np.square(places) < 1.8 * variances[1:]).all(1).sum() > len(places))

@@ -16,6 +16,7 @@ Pairs = Iterator[tuple[int, int]]
 _HOLLOW = 0.25  # the mean cosine between a piece's normals and the way to its centroid
 _CONCENTRIC = 0.7  # in radii
 _SMALL, _SMALL_SHARE = 100, 0.15  # in voxels, and beside the piece that it touches
+_SCRAP = 20
 _NEAR = 4  # in spacings
 _LEAST_FACE = 25
 _PARALLEL, _FLAT = 0.96, 0.5
@@ -37,9 +38,13 @@ def _merged(piece: np.ndarray, pairs: list[tuple[int, int]]) -> np.ndarray:
 
 def _small_parts(surface: Surface, piece: np.ndarray) -> Pairs:
     """Pairs a handle or a scrap with the far larger piece that it touches most."""
-    a, b = (piece[end] for end in surface.links(_NEAR))
-    sizes, ends = np.bincount(piece), (np.r_[a, b], np.r_[b, a])
-    contact = coo_array((1.0 * (ends[0] != ends[1]), ends), (len(sizes),) * 2).tocsr()
+    sizes = np.bincount(piece)
+    # A wall that the rays only graze comes apart into scraps, far from each other.
+    reach = np.where(sizes[piece, None] < _SCRAP, 3 * _NEAR, _NEAR)
+    a, b = (piece[end] for end in surface.links(reach))
+    ends = np.r_[a, b], np.r_[b, a]
+    counts = (ends[0] != ends[1]) & (sizes[ends[1]] >= _SCRAP)
+    contact = coo_array((1.0 * counts, ends), (len(sizes),) * 2).tocsr()
     most = contact.argmax(axis=1)
     is_small = sizes < np.minimum(_SMALL, _SMALL_SHARE * sizes[most])
     for one in np.flatnonzero(is_small & (contact.sum(axis=1) > 0)):

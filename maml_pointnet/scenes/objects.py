@@ -31,19 +31,22 @@ def find_objects(cloud: object, *, touching: bool = True, columns: str | None = 
     """
     with clouds.opened(cloud, columns) as geometry:
         scene = Scene(geometry, touching)
-    return scene.by_row(scene.numbers, cloud)
+    return scene.by_row(cloud)
 
 
 class Scene:
-    """A frame's finite `points`, and `numbers`, which gives each one's object or -1.
+    """A frame's returns, as `points`, and `numbers`, which gives each one's object or -1.
 
-    `groups` gives each object a number that it shares with those that it touches.
+    `heights` are in voxels above the ground.
     """
 
     def __init__(self, geometry: Geometry, touching: bool = True) -> None:
-        self.points, self._kept = geometry.vertices, geometry.kept
+        is_return = cleaning.is_return(geometry.vertices.T.astype(np.float64, order="C"))
+        self.points = geometry.vertices[is_return]
+        self._kept = np.ones_like(is_return) if geometry.kept is None else geometry.kept.copy()
+        self._kept[self._kept] = is_return
         self._voxel, (table, *walls) = _survey(self.points)
-        self._turn, self._centre = _upright(table.normal), table.point
+        self._turn, self._centre = _upright(table), table.point
 
         voxels, rows = _thinned(self.upright(self.points) / self._voxel)
         heights = ground.clearances(voxels)
@@ -51,9 +54,9 @@ class Scene:
             placed = self._voxel * voxels @ self._turn + self._centre
             heights[wall.heights(placed) < 2 * ground.CLEARANCE * self._voxel] = -np.inf
         origin = self.upright(np.zeros(3)) / self._voxel
-        numbers, self.groups = _objects(voxels, heights, origin, touching)
-        self.numbers, self._heights = numbers[rows], heights[rows]
-        self.is_ground = abs(self._heights) <= ground.CLEARANCE
+        numbers = _objects(voxels, heights, origin, touching)
+        self.numbers, self.heights = numbers[rows], heights[rows]
+        self.is_ground = abs(self.heights) <= ground.CLEARANCE
 
     def upright(self, points: np.ndarray) -> np.ndarray:
         """Turns and moves points so that z is their height above the ground's plane."""
@@ -69,17 +72,16 @@ class Scene:
         turn = np.array([[angle.real, -angle.imag, 0], [angle.imag, angle.real, 0], [0, 0, 1]])
         low, high = np.quantile(points @ turn.T, [0.002, 0.998], axis=0)
         # Its foot went with the ground.
-        if (gap := self._heights[rows].min()) < 2 * ground.CLEARANCE:
+        if (gap := self.heights[rows].min()) < 2 * ground.CLEARANCE:
             low[2] = points[:, 2].min() - gap * self._voxel
         size = high - low
         size[:2] = size[:2].max(), size[:2].min()
         return Box((low + high) / 2 @ turn @ self._turn + self._centre, size)
 
-    def by_row(self, numbers: np.ndarray, cloud: object) -> np.ndarray:
-        """Lays the points' numbers out as the `cloud` that they came from, with -1 for a NaN."""
-        if self._kept is not None:
-            numbers, finite = np.full(len(self._kept), -1), numbers
-            numbers[self._kept] = finite
+    def by_row(self, cloud: object) -> np.ndarray:
+        """Lays the points' numbers out as the `cloud` that they came from, with -1 for a gap."""
+        numbers = np.full(len(self._kept), -1)
+        numbers[self._kept] = self.numbers
         shape = getattr(cloud, "shape", ())
         is_records = getattr(getattr(cloud, "dtype", None), "names", None)
         return numbers.reshape((shape if is_records else shape[:-1]) or -1)
@@ -87,7 +89,7 @@ class Scene:
 
 def _survey(points: np.ndarray) -> tuple[float, list[ground.Plane]]:
     """Gives the width of a voxel, and the planes of the ground and the walls."""
-    xyz = cleaning.without_missed_returns(np.array(points.T, np.float64, order="C"))
+    xyz = points.T.astype(np.float64, order="C")
     check_not_degrees(xyz)
     xyz -= (centre := np.median(xyz, axis=1, keepdims=True))
     radius = np.median(distances(xyz.clip(-1e100, 1e100, out=xyz)))
@@ -119,11 +121,13 @@ def _sample(xyz: np.ndarray, radius: float) -> tuple[np.ndarray, float]:
     return sample, 0.95 * np.median(KDTree(sample).query(sample[:2000], [4])[0])
 
 
-def _upright(normal: np.ndarray) -> np.ndarray:
-    """Gives a rotation that turns `normal` to z."""
-    across = np.cross(np.eye(3)[abs(normal).argmin()], normal)
+def _upright(table: ground.Plane) -> np.ndarray:
+    """Gives a rotation that turns the table's normal to z, with y away from the origin."""
+    across = np.cross(table.point, table.normal)
+    if np.linalg.norm(across) <= 1e-6 * np.linalg.norm(table.point):
+        across = np.cross(np.eye(3)[abs(table.normal).argmin()], table.normal)
     across /= np.linalg.norm(across)
-    return np.array([across, np.cross(normal, across), normal])
+    return np.array([across, np.cross(table.normal, across), table.normal])
 
 
 def _thinned(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,12 +141,12 @@ def _thinned(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _objects(
     voxels: np.ndarray, heights: np.ndarray, origin: np.ndarray, touching: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Gives each voxel's object, and each object's group."""
+) -> np.ndarray:
+    """Gives each voxel's object."""
     numbers, stands = np.full(len(voxels), -1), heights > ground.CLEARANCE
     floor = voxels[abs(heights) <= ground.CLEARANCE]
     if min(stands.sum(), len(floor)) < _FEWEST_VOXELS:
-        return numbers, numbers[:0]
+        return numbers
     eye = viewpoint.locate(voxels[stands], floor, origin)
     surface = pieces.Surface.of(voxels[stands], np.array([0, 0, 1e9]) if eye is None else eye)
     group = pieces.groups(surface)
@@ -153,7 +157,6 @@ def _objects(
     is_tall = np.bincount(group, heights[stands] > _LEAST_HEIGHT) > 0.1 * np.bincount(group)
     is_tall = np.bincount(found, is_tall[group]) > 0  # unlike a kerb
     counts *= (counts >= _FEWEST_VOXELS) & (areas >= _LEAST_AREA) & is_tall
-    order = np.argsort(-counts, kind="stable")
-    numbers[stands] = np.where(counts, np.argsort(order), -1)[found]
-    touches = pieces.connected(len(counts) + group.max() + 1, found, len(counts) + group)
-    return numbers, touches[order[: np.count_nonzero(counts)]]
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    numbers[stands] = np.where(counts, ranks, -1)[found]
+    return numbers

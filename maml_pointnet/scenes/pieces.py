@@ -37,7 +37,7 @@ class Surface(NamedTuple):
         normals[np.vecdot(normals, eye - points) < 0] *= -1
         return cls(points, normals, spacings, neighbours, distances)
 
-    def links(self, longest: float = _GAP) -> tuple[np.ndarray, np.ndarray]:
+    def links(self, longest: float | np.ndarray = _GAP) -> tuple[np.ndarray, np.ndarray]:
         """Gives the pairs of points that are neighbours."""
         rows, places = np.nonzero(self.distances < longest)
         return rows, self.neighbours[rows, places]

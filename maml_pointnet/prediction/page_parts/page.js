@@ -52,8 +52,8 @@ function misfiledCard({ example, filed, label, nearest }) {
 function sceneCard(scene, wanted) {
   const colours = scene.labels.map((label) => (wanted(label) ? labels[label].colour : GREY));
   const dots = unpack(scene.points, Int16Array, 4).map((dot) => {
-    const alpha = 0.75 - 0.3 * (dot.more % 2); // so that neighbours of one class differ
-    return { ...dot, colour: colours[dot.more] ?? ground, alpha };
+    const alpha = 0.9 - 0.3 * (dot.more % 2); // so that neighbours of one class differ
+    return { ...dot, colour: colours[dot.more] ?? ground, alpha, size: dot.more < 0 ? 1.1 : 1.6 };
   });
   const tops = unpack(scene.tops, Int16Array, 4).filter(({ more }) => wanted(scene.labels[more]));
   for (const top of tops) {
@@ -61,8 +61,8 @@ function sceneCard(scene, wanted) {
     dots.push({ ...top, text: `${top.more} ${name}`, colour: colours[top.more] });
   }
   const caption = element("figcaption", [`${scene.name}: ${scene.labels.length} found`]);
-  const view = { heading: scene.heading, tilt: 0.7, zoom: 1 };
-  return element("figure", [caption, picture(scene.name, dots, 960, 640, view)]);
+  const view = { heading: 0, tilt: 0.7, zoom: 1 };
+  return element("figure", [caption, picture(scene.name, dots, 960, 600, view)]);
 }
 
 function fill(id, items, card, atOnce) {
