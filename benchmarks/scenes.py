@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 from absl import flags
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from data_prep.errors import run_command
@@ -27,7 +26,7 @@ _MARGIN = 0.25  # metres, as KITTI's boxes cut through their objects' own return
 
 
 def overlaps(found: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """Gives the IoU of each found object with each true one. Both number from 0, with -1 for none."""
+    """Gives the IoU of each found object with each true one. Both are numbered from 0, or -1."""
     shared = np.zeros((found.max() + 2, true.max() + 2))
     np.add.at(shared, (found + 1, true + 1), 1)
     union = shared.sum(0) + shared.sum(1, keepdims=True) - shared
@@ -43,6 +42,7 @@ def tabletop(folder: Path) -> None:
         "find_objects": find_objects,
         "in millimetres, shuffled": _shuffled,
         "turned and moved, so that the origin is not the sensor": _moved,
+        "interpolated to 640×480": lambda frame: find_objects(_doubled(frame))[::2, ::2],
         "touching=False": lambda frame: find_objects(frame, touching=False),
         "predict --scene, taught by the learn frames": lambda f: (
             classifier.predict_scene(f).numbers
@@ -104,8 +104,13 @@ def _moved(frame: np.ndarray) -> np.ndarray:
 
 
 def _doubled(frame: np.ndarray) -> np.ndarray:
-    """Interpolates a frame of half resolution to the Kinect's own, for timing."""
-    return ndimage.zoom(np.where(frame.any(-1, keepdims=True), frame, np.nan), (2, 2, 1), order=1)
+    """Interpolates a frame of half resolution to the Kinect's own, except across an edge."""
+    frame = np.where(frame.any(-1, keepdims=True), frame, np.nan)
+    for _ in range(2):
+        step = np.roll(frame, -1, axis=0) - frame
+        between = frame + np.where(abs(step[..., 2:]) < 0.02, step / 2, np.nan)
+        frame = np.stack([frame, between], 1).reshape(-1, *frame.shape[1:]).swapaxes(0, 1)
+    return frame
 
 
 def _timed(call: Callable[[np.ndarray], object], frames: list[np.ndarray]) -> Iterator[float]:

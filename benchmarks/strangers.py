@@ -1,4 +1,4 @@
-"""How well `unknown` tells strangers from members of the known classes, and `search` its matches."""
+"""How well `unknown` tells strangers from the known classes, and `search` finds its matches."""
 
 import tempfile
 from pathlib import Path

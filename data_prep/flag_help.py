@@ -1,5 +1,6 @@
 """A command's help, and that of the flags which several commands share."""
 
+import re
 import sys
 import textwrap
 
@@ -13,7 +14,8 @@ _OURS = ("maml_pointnet", "data_prep", "ml_collections", "__main__")
 
 def of_command() -> str:
     """Gives the running command's docstring and its own flags, without those of any library."""
-    lines = [(sys.modules["__main__"].__doc__ or "").strip(), ""]
+    text = (sys.modules["__main__"].__doc__ or "").strip()
+    lines = [re.sub("(?m)^maml-pointnet", "    maml-pointnet", text), ""]  # Python may dedent it
     for module, defined in flags.FLAGS.flags_by_module_dict().items():
         if module == sys.argv[0] or module.startswith(_OURS):
             lines += [_described(flag) for flag in defined if not flag.help.startswith("Alias")]

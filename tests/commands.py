@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 REPOSITORY = Path(__file__).parents[1]
+_AS_VERBS = ("try", "fit", "add", "remove", "search")
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     ["flax.linen", "optax", "h5py", "scipy.spatial", "tensorboardX", "matplotlib.figure"]
@@ -73,12 +74,13 @@ class Project:
         (root / "tiny.py").write_text(TINY)
         (root / "fast.py").write_text(FAST)
 
-    def start(self, command, *flags, devices=1, launcher=(), config="tiny"):
+    def start(self, command, *flags, devices=1, launcher=(), config="tiny", stdin=None):
         settings = {name.upper(): str(value) for name, value in _settings(command, devices).items()}
         return subprocess.Popen(
             [sys.executable, *launcher, "-m", *_arguments(command, flags, config)],
             cwd=self.root,
             env=os.environ | settings | {"PYTHONPATH": str(self.source)},
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -118,14 +120,15 @@ def _checked(arguments, found, status, stdout, stderr):
 
 def _arguments(command, flags, config):
     config = [f"--config={config}.py"] if command in ("train", "demo") else []
-    return [f"maml_pointnet.{command}", *config, *map(str, flags)]
+    module = ["maml_pointnet", command] if command in _AS_VERBS else [f"maml_pointnet.{command}"]
+    return [*module, *config, *map(str, flags)]
 
 
 def _settings(command, devices):
     # Tiny networks spend their time compiling, and the bundled one running.
     return {
         "jax_platforms": "cpu",
-        "jax_disable_most_optimizations": command != "predict",
+        "jax_disable_most_optimizations": command not in ("predict", *_AS_VERBS),
         "jax_num_cpu_devices": devices,
     }
 

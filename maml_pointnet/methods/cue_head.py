@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from maml_pointnet.methods.cues import SIMILARITIES, Cues, initial_metric, similarities
+from maml_pointnet.methods.cues import SIMILARITIES, Cues, initial_metric, similarities, stacked
 from maml_pointnet.methods.interface import Examples, Logits, Output
 from maml_pointnet.methods.maml import Maml
 from maml_pointnet.methods.pretraining import with_leads
@@ -82,7 +82,7 @@ def adapt(head: Params, support: Examples, way: int, steps: int, second_order: b
         # The best of several matches is not always a kernel. A larger diagonal makes it one.
         least = jnp.linalg.eigvalsh(lax.stop_gradient(found["any pose"] * both))[0]
         found["any pose"] += jnp.maximum(-least, 0) * jnp.eye(len(rows))
-        return Block(jnp.stack([found[name] for name in SIMILARITIES]), members), evidence
+        return Block(stacked(found), members), evidence
 
     first = Cues.unpacked(packed[:, 0])
     has_size = first.has_size.all(where=real)
@@ -114,21 +114,12 @@ def adapt(head: Params, support: Examples, way: int, steps: int, second_order: b
 
 def predict(head: Params, adapted: Adapted, packed: Float[Array, "queries all"]) -> Logits:
     """Gives logits. An example with several views answers with its likest."""
-    shares, logits, _ = with_each_axis_up(head, adapted, packed)
-    return with_leads(jax.nn.logsumexp(shares[..., None] + logits, 0), adapted.lead)
-
-
-def with_each_axis_up(
-    head: Params, adapted: Adapted, packed: Float[Array, "queries all"]
-) -> tuple[Array, Array, Array]:
-    """Gives, with z up and with y up: the logarithm of its chance, logits, and the similarities."""
     examples = adapted.examples
 
-    def with_one_axis_up(is_y: Array) -> tuple[Logits, Float[Array, "queries 3"], Array]:
+    def with_one_axis_up(is_y: Array) -> tuple[Logits, Float[Array, "queries 3"]]:
         queries = Cues.unpacked(packed).with_y_up(is_y)
         found = similarities(head["metric"], queries, examples)
-        stacked = jnp.stack([found[name] for name in SIMILARITIES])
-        kernels = _kernels(adapted.choice, stacked).reshape(
+        kernels = _kernels(adapted.choice, stacked(found)).reshape(
             4, len(packed), adapted.coefficients.shape[1], -1
         )
         scores = _greatest(kernels) @ adapted.coefficients
@@ -136,11 +127,12 @@ def with_each_axis_up(
         has_size = adapted.has_size & (queries.has_size > 0)
         logits, _ = _mixture(head, adapted.choice, scores, adapted.sizes, evidence, has_size)
         fit = _top(scores[0]) * has_size, _top(scores[1]), 10 * _greatest(found["upright"])
-        return logits, jnp.stack(fit, 1), stacked
+        return logits, jnp.stack(fit, 1)
 
-    logits, fit, found = jax.vmap(with_one_axis_up)(jnp.array([False, True]))
+    logits, fit = jax.vmap(with_one_axis_up)(jnp.array([False, True]))
     z_is_up = head["z_up"][0] + (fit[0] - fit[1]) @ head["z_up"][1:]
-    return jax.nn.log_sigmoid(jnp.stack([z_is_up, -z_is_up])), logits, found
+    shares = jax.nn.log_sigmoid(jnp.stack([z_is_up, -z_is_up]))
+    return with_leads(jax.nn.logsumexp(shares[..., None] + logits, 0), adapted.lead)
 
 
 def _inner_steps(

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from maml_pointnet.methods import cue_head
-from maml_pointnet.methods.cues import SIMILARITIES, Cues, similarities
+from maml_pointnet.methods.cues import SIMILARITIES, Cues, similarities, stacked
 from maml_pointnet.models.backbone import Params
 
 _EMPHASIS = np.float32([1 + name.startswith("any pose") for name in SIMILARITIES])
@@ -19,23 +19,22 @@ _SIZE_IN_A_SEARCH = 0.25
 def adapted(
     head: Params, fitted: cue_head.Adapted, packed: Float[Array, "queries all"]
 ) -> Float[Array, "queries examples views"]:
-    """Weighs the cues as the examples chose to."""
-    chances, _, found = cue_head.with_each_axis_up(head, fitted, packed)
+    """Weighs the cues as the examples chose to. A trial with y up would let strangers in."""
+    found = stacked(similarities(head["metric"], Cues.unpacked(packed), fitted.examples))
     examples = fitted.coefficients.shape[1]
     # A mesh's views stand as it does, and so cannot show what a scan's other pose would cost.
     is_upright = found.shape[-1] == examples
     trust = fitted.trust * jnp.stack([is_upright, fitted.has_size])
-    likeness = jnp.einsum("uq,s,usqe->qe", jnp.exp(chances), _weights(fitted.choice, trust), found)
+    likeness = jnp.tensordot(_weights(fitted.choice, trust), found, 1)
     return jnp.exp(_SHARPNESS * (likeness - 1)).reshape(len(packed), examples, -1)
 
 
 def unadapted(head: Params, a: Cues, b: Cues) -> Float[Array, "a b"]:
     """Takes the better of the likenesses with and without the up axis, so no pose hides a twin."""
-    found = similarities(head["metric"], a, b)
-    stacked = jnp.stack([found[name] for name in SIMILARITIES])
+    found = stacked(similarities(head["metric"], a, b))
     size = _SIZE_IN_A_SEARCH * (a.has_size.all() & b.has_size.all())
     upright, any_pose = (
-        jnp.tensordot(_weights(head["start"], jnp.stack([up, size])), stacked, 1) for up in (1, 0)
+        jnp.tensordot(_weights(head["start"], jnp.stack([up, size])), found, 1) for up in (1, 0)
     )
     return jnp.maximum(upright, any_pose)
 

@@ -113,6 +113,10 @@ def similarities(metric: Params, a: Cues, b: Cues) -> dict[str, Float[Array, "a 
     return found
 
 
+def stacked(found: dict[str, Array]) -> Float[Array, "similarities a b"]:
+    return jnp.stack([found[name] for name in SIMILARITIES])
+
+
 def _log_extents(cues: Cues) -> Float[Array, "6 clouds"]:
     extents = cues.extents[:, :2].reshape(-1, 6).T
     return jnp.log(extents + _THINNEST * jnp.linalg.norm(extents[:3], axis=0) + 1e-6)

@@ -1,5 +1,6 @@
 """The few-shot classifier, in scikit-learn's manner."""
 
+import itertools
 import numbers
 import os
 from collections.abc import Iterable, Iterator
@@ -110,10 +111,13 @@ class FewShotClassifier:
             known = ", ".join(map(str, self.classes_))
             raise UserError(f"there is no class {plain(label)!r}, only {known}.")
         if wanted:
-            own = np.array([PurePath(name).name for name in old.names])
-            if absent := wanted - {*own[gone]}:
+            # An object of a scene goes by its own name, as in frame.ply#2, or by the scene's.
+            owns = [
+                {PurePath(n).name for n in (name, name.rsplit("#", 1)[0])} for name in old.names
+            ]
+            if absent := wanted.difference(*itertools.compress(owns, gone)):
                 raise UserError(f"the class {plain(label)!r} has no example {min(absent)!r}.")
-            gone &= np.isin(own, [*wanted])
+            gone &= [bool(own & wanted) for own in owns]
         left = old.only(~gone)
         _need_two(labelling.classes(left.labels)[0], "would have")
         self._check(self.model_, left.labels)

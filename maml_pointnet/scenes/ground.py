@@ -44,7 +44,7 @@ def largest_plane(points: np.ndarray, tolerance: float) -> Plane:
     return plane
 
 
-def bounding_planes(sample: np.ndarray, tolerance: float) -> list[Plane]:
+def bounding_planes(sample: np.ndarray, tolerance: float, origin: np.ndarray) -> list[Plane]:
     """Gives the table or ground, and then any walls. Each faces the objects."""
     found: list[tuple[Plane, np.ndarray]] = []
     rest = sample
@@ -61,8 +61,8 @@ def bounding_planes(sample: np.ndarray, tolerance: float) -> list[Plane]:
     planes: list[Plane] = []
     for index, (plane, own) in enumerate(found):
         faces = (points for i, (_, points) in enumerate(found) if i != index and not is_wide[i])
-        objects = np.concatenate([rest, *faces])[::4]
-        plane, is_bound = _facing(plane, own, objects, tolerance)
+        objects = np.concatenate([rest, *faces])
+        plane, is_bound = _facing(plane, own, objects, tolerance, origin)
         over = objects[plane.heights(objects) > 0]
         is_table = len(own) > 0.15 * len(sample) and is_in_the_middle(over, own)
         if not planes or (is_bound and (is_wide[index] or is_table)):
@@ -113,19 +113,34 @@ def clearances(points: np.ndarray) -> np.ndarray:
     return points[:, 2] - (totals / counts.clip(1))[tuple(nearest)][cells]
 
 
+def noise(plane: Plane, points: np.ndarray, tolerance: float) -> float:
+    """Gives the deviation of the points that are on a plane."""
+    heights = abs(plane.heights(points))
+    return 1.48 * float(np.median(heights[heights <= max(tolerance, heights.min())]))
+
+
 def _facing(
-    plane: Plane, own: np.ndarray, objects: np.ndarray, tolerance: float
+    plane: Plane, own: np.ndarray, objects: np.ndarray, tolerance: float, origin: np.ndarray
 ) -> tuple[Plane, bool]:
     """Turns a plane to the side that has more close by, and says if nearly all is on that side."""
-    heights, gaps = plane.heights(objects), KDTree(own[:_JUDGES]).query(objects)[0]
-    votes = np.sign(heights) * (abs(heights) > 3 * tolerance) / (gaps + 10 * tolerance) ** 3
-    faced = plane._replace(normal=plane.normal * (-1 if votes.sum() < 0 else 1))
+    least = np.clip(6 * noise(plane, own, tolerance), 0.2 * tolerance, 3 * tolerance)
+    objects = np.concatenate([objects, own])
+    objects = objects[abs(plane.heights(objects)) > least]
+    gaps = KDTree(own[:_JUDGES]).query(objects)[0]
+    votes = np.sign(plane.heights(objects)) / (1 + gaps / (10 * tolerance)) ** 3
+    # A table's own edge hangs below it. If there is little else, the origin is the sensor's side.
+    weighted = votes @ np.where(_within(objects, own, 2.2), 1, 0.05)
+    side = weighted + 3 * np.sign(plane.heights(origin)) * (abs(plane.heights(origin)) > least)
+    faced = plane._replace(normal=plane.normal * (-1 if side < 0 else 1))
     return faced, abs(votes.sum()) > 0.9 * abs(votes).sum()
 
 
 def is_in_the_middle(objects: np.ndarray, flat: np.ndarray) -> bool:
     """Tells a table, with things in its middle, from a box's face, with others at its edges."""
+    return bool(2 * _within(objects, flat, 1.8).sum() > len(objects))
+
+
+def _within(objects: np.ndarray, flat: np.ndarray, reach: float) -> np.ndarray:
+    """Says what lies over a flat set. For a rectangle, a `reach` of 3 takes in its very edges."""
     variances, axes = np.linalg.eigh(np.cov(flat.T, bias=True))
-    places = (objects - flat.mean(0)) @ axes[:, 1:]
-    # The edges of a rectangle are √3 deviations from its middle.
-    return bool(2 * (np.square(places) < 1.8 * variances[1:]).all(1).sum() > len(places))
+    return (np.square((objects - flat.mean(0)) @ axes[:, 1:]) < reach * variances[1:]).all(1)

@@ -18,7 +18,7 @@ _CONCENTRIC = 0.7  # in radii
 _SMALL, _SMALL_SHARE = 100, 0.15  # in voxels, and beside the piece that it touches
 _SCRAP = 20
 _NEAR = 4  # in spacings
-_LEAST_FACE = 25
+_LEAST_FACE, _FACE_POINTS = 25, 500
 _PARALLEL, _FLAT = 0.96, 0.5
 _HIDDEN = 5  # behind a surface, which is deeper than a cylinder hides its own tangent
 _RIVALS = 12  # the nearest pieces that one may continue behind something
@@ -42,8 +42,8 @@ def _small_parts(surface: Surface, piece: np.ndarray) -> Pairs:
     # A wall that the rays only graze comes apart into scraps, far from each other.
     reach = np.where(sizes[piece, None] < _SCRAP, 3 * _NEAR, _NEAR)
     a, b = (piece[end] for end in surface.links(reach))
-    ends = np.r_[a, b], np.r_[b, a]
-    counts = (ends[0] != ends[1]) & (sizes[ends[1]] >= _SCRAP)
+    ends = np.r_[a[a != b], b[a != b]], np.r_[b[a != b], a[a != b]]
+    counts = sizes[ends[1]] >= _SCRAP
     contact = coo_array((1.0 * counts, ends), (len(sizes),) * 2).tocsr()
     most = contact.argmax(axis=1)
     is_small = sizes < np.minimum(_SMALL, _SMALL_SHARE * sizes[most])
@@ -56,15 +56,15 @@ def _vessels(surface: Surface, rows: list[np.ndarray]) -> Pairs:
 
     A sensor sees a bowl's far wall from within and its near wall from without, and misses the rim.
     """
-    centres, radii, hollows = map(
-        np.array, zip(*(_curve(surface, own) for own in rows), strict=True)
-    )
-    is_large = np.array([len(own) >= _LEAST_FACE for own in rows])
-    if len(outsides := np.flatnonzero(is_large & (hollows < -_HOLLOW))):
-        insides = np.flatnonzero(is_large & (hollows > _HOLLOW))
-        gaps, nearest = KDTree(centres[outsides]).query(centres[insides].reshape(-1, 3))
-        fits = gaps < _CONCENTRIC * radii[insides]
-        yield from zip(insides[fits], outsides[nearest[fits]], strict=True)
+    large = np.flatnonzero([len(own) >= _LEAST_FACE for own in rows])
+    if len(large) < 2:
+        return
+    curves = (_curve(surface, rows[one]) for one in large)
+    centres, radii, hollows = map(np.array, zip(*curves, strict=True))
+    insides, outsides = hollows > _HOLLOW, hollows < -_HOLLOW
+    gaps, nearest = KDTree(centres[outsides]).query(centres[insides])
+    fits = gaps < _CONCENTRIC * radii[insides]
+    yield from zip(large[insides][fits], large[outsides][nearest[fits]], strict=True)
 
 
 def _curve(surface: Surface, own: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -112,6 +112,7 @@ def _faces(surface: Surface, own: np.ndarray) -> Iterator[tuple[Plane, np.ndarra
 
 
 def _continues(a: np.ndarray, b: np.ndarray, sight: Sight) -> bool:
+    a, b = (face[:: -(-len(face) // _FACE_POINTS)] for face in (a, b))
     plane = Plane.through(np.r_[a, b])
     if max(np.sqrt(np.square(plane.heights(face)).mean()) for face in (a, b)) > _FLAT:
         return False

@@ -99,11 +99,10 @@ def _survey(points: np.ndarray) -> tuple[float, list[ground.Plane]]:
     sample, voxel = _sample(xyz, radius)
     if not np.isfinite(voxel):
         raise ValueError(f"is no scene: it has under {FEWEST_POINTS} distinct points")
-    planes = ground.bounding_planes(sample, voxel)
+    planes = ground.bounding_planes(sample, voxel, -centre[:, 0])
 
     # A precise sensor resolves small objects on a large table, if the voxels are sized to them.
-    heights = abs(planes[0].heights(sample))
-    finest = _NOISE_IN_A_VOXEL * 1.48 * np.median(heights[heights <= max(voxel, heights.min())])
+    finest = _NOISE_IN_A_VOXEL * ground.noise(planes[0], sample, voxel)
     if finest < voxel:
         above = planes[0].heights(xyz.T) > max(finest, 0.1 * voxel)
         voxel = min(voxel, max(finest, 0.1 * voxel, _sample(xyz[:, above], radius)[1]))

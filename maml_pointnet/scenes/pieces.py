@@ -10,11 +10,12 @@ from scipy.sparse import coo_array, csgraph
 from scipy.spatial import KDTree
 
 _NEIGHBOURS, _FITTED = 20, 14  # of each point, and those that give its normal
-_CREASE = 0.11  # the mean bend, in about radians, at which a point is on a crease
+_FAINT, _CREASE = 0.07, 0.14  # a point's mean bend, in about radians
+_MENDED = 0.25  # the share of a cut that must be smooth
 _SMOOTH, _GAP = 1.5, 2.5  # in spacings: the longest step within a piece, and within a group
 _RISE = 0.6  # in spacings: how far such a step may leave the surface
 _LEAST_CORE = 12
-_ROUGH = 0.45  # a group with this share on creases is too coarsely scanned for them to mean much
+_ROUGH = 0.3  # a group with this share on creases is too coarsely scanned for them to mean much
 
 
 class Surface(NamedTuple):
@@ -27,7 +28,7 @@ class Surface(NamedTuple):
     @classmethod
     def of(cls, points: np.ndarray, eye: np.ndarray) -> "Surface":
         count = min(_NEIGHBOURS, len(points))
-        distances, neighbours = KDTree(points).query(points, range(1, count + 1))
+        distances, neighbours = KDTree(points).query(points, range(1, count + 1), workers=-1)
         spacings = np.median(distances[:, min(4, count - 1)][neighbours], axis=1).clip(1) / 1.1
         distances /= spacings[:, None]
 
@@ -39,13 +40,15 @@ class Surface(NamedTuple):
 
     def links(self, longest: float | np.ndarray = _GAP) -> tuple[np.ndarray, np.ndarray]:
         """Gives the pairs of points that are neighbours."""
-        rows, places = np.nonzero(self.distances < longest)
-        return rows, self.neighbours[rows, places]
+        near = self.distances < longest
+        return np.arange(len(near)).repeat(near.sum(1)), self.neighbours[near]
 
     def concavity(self) -> np.ndarray:
         """Gives how far each point's neighbours lean towards it."""
-        steps = self.points[self.neighbours] - self.points[:, None]
-        bends = np.vecdot(self.normals[:, None] - self.normals[self.neighbours], steps)
+        bends = np.zeros(self.neighbours.shape)
+        for places, normals in zip(self.points.T.copy(), self.normals.T.copy(), strict=True):
+            steps = places[self.neighbours] - places[:, None]
+            bends += steps * (normals[:, None] - normals[self.neighbours])
         bends /= self.distances * self.spacings[:, None] + 1e-9
         return (bends.clip(0) * _weights(self.distances)).sum(1)
 
@@ -56,20 +59,33 @@ def groups(surface: Surface) -> np.ndarray:
 
 
 def pieces(surface: Surface, group: np.ndarray) -> np.ndarray:
-    """Numbers the parts between creases. A point on a crease goes to the nearest one."""
-    count, smooth = len(surface.points), surface.concavity() < _CREASE
-    smooth &= (np.bincount(group, ~smooth) / np.bincount(group) < _ROUGH)[group]
-    a, b = surface.links(_SMOOTH)
+    """Numbers the parts between creases.
+
+    It cuts at every faint crease, so that no chink in a true one lets two objects run together, and
+    then mends each cut that is smooth for much of its length.
+    """
+    concavity, (a, b) = surface.concavity(), surface.links(_SMOOTH)
+    is_rough = (np.bincount(group, concavity > _CREASE) > _ROUGH * np.bincount(group))[group]
     step = surface.points[a] - surface.points[b]
     rise = np.maximum(*(abs(np.vecdot(surface.normals[end], step)) for end in (a, b)))
-    holds = smooth[a] & smooth[b] & (rise < _RISE * surface.spacings[a])
-    piece = connected(count, a[holds], b[holds])
-    cores = np.flatnonzero(np.bincount(piece)[piece] >= _LEAST_CORE)
+    bend = np.maximum(concavity[a], concavity[b])
+    bend[is_rough[a] | (rise > _RISE * surface.spacings[a])] = np.inf
+
+    piece = _grown(surface, connected(len(group), a[bend < _FAINT], b[bend < _FAINT]), group)
+    count, cut = piece.max() + 1, piece[a] != piece[b]
+    ends = np.sort([piece[a[cut]], piece[b[cut]]], axis=0)
+    pairs, which, lengths = np.unique(ends[0] * count + ends[1], False, True, True)
+    mended = pairs[np.bincount(which, bend[cut] < _CREASE) > _MENDED * lengths]
+    return connected(count, *np.divmod(mended, count))[piece]
+
+
+def _grown(surface: Surface, piece: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Gives each point to the nearest large piece of its group, if that has any."""
+    count, cores = len(piece), np.flatnonzero(np.bincount(piece)[piece] >= _LEAST_CORE)
     if not len(cores):
         return group
-
-    a, b = surface.links()
-    graph = coo_array((surface.distances[surface.distances < _GAP] + 1e-6, (a, b)), (count, count))
+    lengths = surface.distances[surface.distances < _GAP] + 1e-6
+    graph = coo_array((lengths, surface.links()), (count, count))
     source = csgraph.dijkstra(graph, False, cores, return_predecessors=True, min_only=True)[2]
     found = np.where(source >= 0, piece[source.clip(0)], count + group)
     return np.unique(found, return_inverse=True)[1]

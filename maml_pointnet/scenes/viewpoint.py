@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 _PROBES = 1000
 # The share of the objects' shadows that may fall on ground that was seen: surely, and at most.
-_SURE, _MOST_LIT = 0.04, 0.3
+_SURE, _MOST_LIT = 0.07, 0.3
 
 
 def locate(objects: np.ndarray, ground: np.ndarray, origin: np.ndarray) -> np.ndarray | None:

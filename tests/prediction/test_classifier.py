@@ -12,7 +12,6 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict, cross_val_sc
 
 from data_prep import clouds
 from maml_pointnet import FewShotClassifier, UserError
-from maml_pointnet.prediction.support import Familiarity
 from maml_pointnet.runs import model
 from tests.data_prep import samples
 
@@ -91,10 +90,11 @@ def test_parts_that_differ_a_little_are_told_apart():
     assert classifier.score(bolts(40, 10, 2) + bolts(50, 10, 3), [40] * 10 + [50] * 10) >= 0.95
 
 
-def test_leave_one_out_tries_all_of_a_small_class(monkeypatch):
-    monkeypatch.setattr("maml_pointnet.prediction.support.MOST_LEFT_OUT", 4)
-    classifier = FewShotClassifier().fit(bolts(20, 8, 0) + bolts(50, 2, 1), [20] * 8 + [50] * 2)
-    assert classifier.leave_one_out()[1].tolist() == [20, 20, 50, 50]
+def test_leave_one_out_tries_every_example_of_many_in_a_few_folds(monkeypatch):
+    monkeypatch.setattr("maml_pointnet.prediction.support._FOLDS_TIMES_EXAMPLES", 1)
+    labels = [20] * 8 + [50] * 3 + [20]
+    classifier = FewShotClassifier().fit(bolts(20, 8, 0) + bolts(50, 4, 1), labels)
+    np.testing.assert_equal(classifier.leave_one_out(), (range(12), [20] * 8 + [50] * 4))
 
 
 def test_a_program_that_turns_on_float64_gets_the_same_answers(fitted, parts, scan):
@@ -126,6 +126,8 @@ def test_scikit_learn_takes_it_and_agrees_on_leave_one_out(parts):
         "support_up": None,
         "columns": None,
         "size": "auto",
+        "unknown": None,
+        "support_scene": "no",
     }
 
     positions, found = classifier.fit(paths, labels).leave_one_out()
@@ -159,16 +161,6 @@ def test_copies_of_examples_do_not_vouch_for_each_other(fitted, parts):
 def test_a_fitted_classifier_pickles(fitted, scan):
     copy = pickle.loads(pickle.dumps(fitted))
     np.testing.assert_array_equal(copy.predict_proba([scan]), fitted.predict_proba([scan]))
-
-
-def test_few_members_of_known_classes_are_unfamiliar():
-    rng, labels, found = np.random.default_rng(0), np.arange(4).repeat(5), []
-    for _ in range(300):
-        features = rng.normal(size=(4, 30))[[*labels, 0]] + rng.normal(size=(21, 30))
-        features /= np.linalg.norm(features, axis=1, keepdims=True)
-        found.append(Familiarity(features[:20], labels)(features[20]))
-    assert np.mean(np.equal(found, 0)) < 1.5 / 21
-    assert np.mean(found) == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_papers_model_takes_its_own_number_of_classes_and_saves(finished, parts, tmp_path):

@@ -95,7 +95,7 @@ def test_bad_examples_stop_it_before_any_answer(project, parts, finished, tmp_pa
 def test_no_name_becomes_a_formula(name):
     stream = io.StringIO()
     write_csv(stream, "file", "label")
-    write_csv(stream, *cells(f"{name}.ply", Answer(name, np.ones(1), 0, None))[:2])
+    write_csv(stream, *cells(f"{name}.ply", Answer(name, np.ones(1), 0, None, 0, None))[:2])
 
     (row,) = table(stream.getvalue())
     assert row["label"].replace("'", "") == name

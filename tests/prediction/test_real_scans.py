@@ -1,5 +1,7 @@
 """The bundled model on synthetic parts, seen from one side in any pose by a simulated camera."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -35,6 +37,8 @@ def test_without_size_no_scale_changes_an_answer(sized):
     found = classifier.predict_proba([scans[0], scans[0] * 1.44])
     np.testing.assert_allclose(found, 1 / 3, atol=0.05)
     np.testing.assert_allclose(*found, atol=1e-4)
+    later = copy.copy(sized[0]).set_params(size="off")
+    np.testing.assert_array_equal(later.predict_proba([scans[0], scans[0] * 1.44]), found)
     with pytest.raises(UserError, match="Choose 'auto' or 'off'"):
         FewShotClassifier(size=False).fit(files, SIZES)
 

@@ -76,6 +76,13 @@ def test_a_saved_classifier_gives_its_answers(name):
     assert_answers(FewShotClassifier.load(name), ANSWERS["classifiers"][name], name)
 
 
+def test_a_saved_classifier_takes_a_new_class_and_gives_it_up():
+    grown = FewShotClassifier.load("classifier.npz").partial_fit(shapes("queries")[0][:1], ["new"])
+    grown.save("classifier.npz")
+    shrunk = FewShotClassifier.load("classifier.npz").remove("new")
+    assert_answers(shrunk, ANSWERS["classifiers"]["classifier.npz"], "classifier.npz")
+
+
 @pytest.mark.parametrize("name", sorted(set(RUNS) - STEADIED))
 def test_a_run_repeats_its_test(name):
     assert evaluate(Path(name))["confusion"] == results(Path(name))["confusion"]

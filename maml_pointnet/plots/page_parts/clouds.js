@@ -24,11 +24,14 @@ function showCloud(canvas, dots, { zoom = 0.97, heading = HEADING, tilt = TILT }
       if (dot.text) {
         pen.strokeText(dot.text, dot.across, dot.down - 8);
         pen.fillText(dot.text, dot.across, dot.down - 8);
-        continue;
+      } else if (dots.length > 4000) {
+        const side = 1.8 * radius * (dot.size ?? 1); // squares are quicker to draw
+        pen.fillRect(dot.across - side / 2, dot.down - side / 2, side, side);
+      } else {
+        pen.beginPath();
+        pen.arc(dot.across, dot.down, radius * (dot.size ?? 1), 0, 2 * Math.PI);
+        pen.fill();
       }
-      pen.beginPath();
-      pen.arc(dot.across, dot.down, radius * (dot.size ?? 1), 0, 2 * Math.PI);
-      pen.fill();
     }
   };
 

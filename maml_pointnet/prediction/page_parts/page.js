@@ -61,8 +61,8 @@ function sceneCard(scene, wanted) {
     dots.push({ ...top, text: `${top.more} ${name}`, colour: colours[top.more] });
   }
   const caption = element("figcaption", [`${scene.name}: ${scene.labels.length} found`]);
-  const view = { heading: 0, tilt: 0.7, zoom: 1 };
-  return element("figure", [caption, picture(scene.name, dots, 960, 600, view)]);
+  const view = { heading: 0, tilt: 0.7, zoom: 0.9 };
+  return element("figure", [caption, picture(scene.name, dots, 960, 660, view)]);
 }
 
 function fill(id, items, card, atOnce) {

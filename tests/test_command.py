@@ -1,0 +1,40 @@
+"""The one command's help and its messages."""
+
+import re
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from maml_pointnet.__main__ import VERBS
+
+
+def run(*arguments):
+    command = [Path(sys.executable).with_name("maml-pointnet"), *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_each_verbs_help_has_an_example_and_no_librarys_flags(verb):
+    done = run(verb, "-h")
+    assert done.returncode == 0 and f"\n    maml-pointnet {verb}" in done.stdout
+    listed = re.findall(r"^  --(\w+)", done.stdout, re.M)
+    assert not {"logtostderr", "pdb", "flagfile", "helpfull"} & {*listed} and len(listed) < 20
+    assert {*re.findall(rf"maml-pointnet {verb} .*--(\w+)", done.stdout)} <= {*listed}
+
+
+def test_the_version_the_verbs_and_slips():
+    assert run("--version").stdout == f"maml-pointnet {metadata.version('maml-pointnet')}\n"
+    assert all(f"\n  {verb} " in run("--help").stdout for verb in ("try", "predict", "demo"))
+    assert "--release" in run("prepare", "modelnet40", "--help").stdout
+    for cause, arguments in {
+        "Did you mean predict?": ["predcit"],
+        "scene": ["predict", "--scne", "a.ply"],
+        "Add --scene": ["predict", "--ply=out", "a.ply"],
+        "add parts.npz nut": ["add", "parts.npz"],
+    }.items():
+        done = run(*arguments)
+        (line,) = done.stderr.splitlines()
+        assert done.returncode == 1 and line.startswith("error: ") and cause in line
