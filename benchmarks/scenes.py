@@ -56,7 +56,7 @@ def tabletop(folder: Path) -> None:
             seen, true = frame.any(-1), np.load(folder / f"{name}_objects.npy").astype(int)
             iou = overlaps(find(frame)[seen], true[seen].clip(1) - 2)
             counts[name] = np.array([(iou > 0.5).sum(), *iou.shape])
-        totals = (sum(counts[name] for name in names) for names in groups.values())
+        totals = (np.sum([counts[name] for name in names], 0) for names in groups.values())
         print_row(title, *(f"{200 * a / (b + c):.1f} ({a} / {b} / {c})" for a, b, c in totals))
 
     print_header("seconds a test frame, at 640×480", "median", "most")

@@ -12,6 +12,7 @@ from benchmarks.subjects import SHAPENET, Subject, on_all_of
 from data_prep import machine_parts
 from maml_pointnet import FewShotClassifier
 from maml_pointnet.evaluation.predictor import predictor_of
+from maml_pointnet.prediction.reading import or_raise
 from maml_pointnet.prediction.support import SupportSet
 from maml_pointnet.runs.model import Model
 from maml_pointnet.runtime import devices
@@ -82,7 +83,7 @@ def _parts(model: Model) -> list[str]:
         for stranger in parts:
             known = [file for file in files if file.stem != stranger]
             classifier = FewShotClassifier(path).fit(known, [file.stem for file in known])
-            fits = np.array([answer.fit for answer in classifier.answers(clouds)])  # type: ignore[union-attr]
+            fits = np.array([or_raise(answer).fit for answer in classifier.answers(clouds)])
             both = fits[np.array(labels) != stranger], fits[np.array(labels) == stranger]
             limits = map(classifier.support.familiarity(is_mesh=False).threshold, _RATES)
             areas.append(_area(*both))

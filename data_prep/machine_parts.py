@@ -76,8 +76,8 @@ def write_samples(folder: Path) -> None:
     """Writes examples/, scans/, cad/ and table.npy. It replaces no file that differs."""
     rng, clouds = np.random.default_rng(0), {}
     for name, part in _at_rest().items():
-        for path in (*(f"examples/{name}/{name}_{n}" for n in "123"), f"scans/{name}"):
-            clouds[f"{path}.npy"] = scan(part, rng, upright=True)
+        for stem in (*(f"examples/{name}/{name}_{n}" for n in "123"), f"scans/{name}"):
+            clouds[f"{stem}.npy"] = scan(part, rng, upright=True)
     contents = {f"cad/{name}.stl": as_stl(part) for name, part in machine_parts().items()}
     for name, cloud in (clouds | {"table.npy": on_a_table()[0]}).items():
         np.save(stream := io.BytesIO(), cloud.astype(np.float32))

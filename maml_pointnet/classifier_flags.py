@@ -46,7 +46,7 @@ def define_support() -> None:
 
 
 def path(name: str) -> Path | None:
-    return FLAGS[name].value and Path(FLAGS[name].value).expanduser()
+    return Path(value).expanduser() if (value := FLAGS[name].value) else None
 
 
 def start() -> dict[str, Any]:

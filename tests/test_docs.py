@@ -1,13 +1,12 @@
 """Runs the documentation's examples as they are written."""
 
 import re
-import shlex
-import shutil
 import subprocess
 import sys
 
 import pytest
 
+from data_prep import machine_parts
 from tests.commands import REPOSITORY, blocks
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -18,25 +17,12 @@ def scripts(page):
     return [block for block in blocks(page, "python") if not re.match(r"# \S+\.py\n", block)]
 
 
-@pytest.fixture
-def folder(parts, tmp_path, monkeypatch):
-    for name in ("examples", "scans"):
-        shutil.copytree(parts / name, tmp_path / name)
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
 @pytest.mark.parametrize("page", [p for p in PAGES if scripts(p)], ids=lambda p: p.name)
-def test_the_python_examples_run(page, folder):
-    script = "\n".join(scripts(page))
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+def test_the_python_examples_run(page, tmp_path):
+    machine_parts.write_samples(tmp_path / "try")
+    command = [sys.executable, "-c", "\n".join(scripts(page))]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-
-
-def test_the_readmes_own_data_example_runs(folder):
-    (line,) = re.findall(r"^python( -m maml_pointnet.predict .*)", PAGES[0].read_text(), re.M)
-    subprocess.run(shlex.quote(sys.executable) + line, shell=True, check=True)
-    assert len((folder / "labels.csv").read_text().splitlines()) == 1 + 15
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

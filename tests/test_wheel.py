@@ -37,9 +37,17 @@ def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
         wheel.extractall(tmp_path / "site")
     assert "site" in python("-c", "import maml_pointnet; print(maml_pointnet.__file__)")
     answers = python(
-        "-m", "maml_pointnet.predict", "--support", parts / "examples", parts / "scans"
+        "-m",
+        "maml_pointnet",
+        "predict",
+        "--support",
+        parts / "examples",
+        parts / "scans",
+        "--report=a.html",
     )
     assert len(answers.splitlines()) == 1 + 15
+    entry_points = next(tmp_path.glob("site/*/entry_points.txt")).read_text()
+    assert "maml-pointnet = maml_pointnet.__main__:main" in entry_points
     python("-m", "data_prep.folder", "--source", parts / "all", "--out=data/modelnet40.h5")
     small = (
         "steps=1",

@@ -129,8 +129,8 @@ class CueMaml(Pretrained):
 
     def without_size(self, inputs: Packed) -> Packed:
         cues = Cues.unpacked(inputs)
-        unknown = np.zeros_like(cues.has_size)
-        return np.asarray(cues._replace(log_radius=unknown, has_size=unknown).packed())
+        unknown = jnp.zeros_like(cues.has_size)
+        return cues._replace(log_radius=unknown, has_size=unknown).packed()
 
     def similarity(self, params: Params, a: Packed, b: Packed) -> Float[Array, "a b"]:
         views = Cues.unpacked(b.reshape(-1, b.shape[-1]))

@@ -168,7 +168,7 @@ class FewShotClassifier:
             model, adapted = self.support.model, self.support.adapted
         found, read = [], self._reader(model)
         for cloud in (read.padded(or_raise(sample)) for sample in read.samples(clouds)):
-            points = cloud.points[cloud.mask]
+            points = np.asarray(cloud.points[cloud.mask])
             winners = predictor_of(model.method).winners(model.params, adapted, cloud)[0]
             found.append(CriticalPoints(points, np.bincount(winners, minlength=len(points))))
         return found
@@ -240,7 +240,8 @@ class FewShotClassifier:
         if self.size not in self._supports:
             _need_two(self.classes_)
             inputs, labels = self.catalogue_.inputs, labelling.classes(self.catalogue_.labels)[1]
-            inputs = inputs if keeps_size(self.size) else self.model_.method.without_size(inputs)
+            if not keeps_size(self.size):
+                inputs = jax.device_get(self.model_.method.without_size(inputs))
             self._supports[self.size] = SupportSet(self.model_, inputs, labels)
         return self._supports[self.size]
 

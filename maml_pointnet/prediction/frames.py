@@ -42,7 +42,7 @@ def label(scene: Scene, answer: Callable[[list[Cloud]], list[Any]]) -> list[Scen
     rows = members(scene.numbers)
     clouds = [_cloud(scene, own) for own in rows]
     pieces = [scene.upright(scene.points[own]) for own in rows]
-    found = {(number,): reply for number, reply in enumerate(answer(clouds))}
+    found: dict[tuple[int, ...], Any] = {(n,): reply for n, reply in enumerate(answer(clouds))}
     for groups in _neighbours(pieces, clouds):
         wholes = [_cloud(scene, np.concatenate([rows[n] for n in group])) for group in groups]
         for group, whole in zip(groups, answer(wholes), strict=True):
@@ -107,7 +107,7 @@ def _is_staged(scene: Scene, largest: np.ndarray) -> bool:
     width, is_amid = span(ground[:, :2]), is_in_the_middle(above, ground)
     if width < _MAYBE_WIDE * span(thing[:, :2]) or (not is_amid and width < 1.5 * span(above)):
         return False
-    if width < _WIDE * span(thing[:, :2]) or not is_amid:
+    if width < _WIDE * span(thing[:, :2]):
         raise ValueError(
             "may be an object on a table, or one with a flat base of its own. Say whether the "
             "examples are scenes, by setting support_scene to yes or no"

@@ -77,9 +77,14 @@ def examples_like(model: Model, count: int, enrolled: bool) -> Any:
     return jax.tree.map(lambda x: x.update(shape=(count, *x.shape[1:])), one)
 
 
-def joined(examples: list[Any]) -> Any:
+def joined(batches: list[Any]) -> Any:
     """Makes one batch of embedded examples. Those with one view repeat it to match any others."""
-    return jax.tree.map(lambda *leaves: np.concatenate(np.broadcast_arrays(*leaves)), *examples)
+
+    def join(*leaves: np.ndarray) -> np.ndarray:
+        each = np.broadcast_shapes(*(leaf.shape[1:] for leaf in leaves))
+        return np.concatenate([np.broadcast_to(leaf, (len(leaf), *each)) for leaf in leaves])
+
+    return jax.tree.map(join, *batches)
 
 
 def many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:

@@ -131,8 +131,8 @@ def classify_scans(
     if options.plot and overview.classes():
         overview.draw(options.plot)
     if report:
-        summary = [*filter(None, [options.remark, *summary, verdict and verdict.accuracy()])]
-        page.write(report, summary, verdict.mistakes() if verdict else [], faults)
+        summary = [options.remark, *summary, verdict.accuracy() if verdict else ""]
+        page.write(report, [*filter(None, summary)], verdict.mistakes() if verdict else [], faults)
         say(f"wrote {report}")
     faults.end()
 

@@ -15,6 +15,7 @@ _MOST_PLANES = 4
 _LEAST_SHARE = 0.08  # of the points, on a wall
 _CELL, _MOST_CELLS = 10, 256  # of the map of the ground's height
 _SLOPE = 0.03
+_RIM, _MIDDLE = 0.03, 0.1  # how far into a table, in widths, one ends and the other starts
 
 
 class Plane(NamedTuple):
@@ -129,18 +130,23 @@ def _facing(
     gaps = KDTree(own[:_JUDGES]).query(objects)[0]
     votes = np.sign(plane.heights(objects)) / (1 + gaps / (10 * tolerance)) ** 3
     # A table's own edge hangs below it. If there is little else, the origin is the sensor's side.
-    weighted = votes @ np.where(_within(objects, own, 2.2), 1, 0.05)
-    side = weighted + 3 * np.sign(plane.heights(origin)) * (abs(plane.heights(origin)) > least)
+    amid, sensor = _depth_within(objects, own) > _RIM, plane.heights(origin)
+    side = votes[amid].sum() + 3 * np.sign(sensor) * (abs(sensor) > least)
+    side += 2 * np.tanh(votes[~amid].sum())
     faced = plane._replace(normal=plane.normal * (-1 if side < 0 else 1))
+    votes[~amid] /= 30
     return faced, abs(votes.sum()) > 0.9 * abs(votes).sum()
 
 
 def is_in_the_middle(objects: np.ndarray, flat: np.ndarray) -> bool:
     """Tells a table, with things in its middle, from a box's face, with others at its edges."""
-    return bool(2 * _within(objects, flat, 1.8).sum() > len(objects))
+    return bool(2 * (_depth_within(objects, flat) > _MIDDLE).sum() > len(objects))
 
 
-def _within(objects: np.ndarray, flat: np.ndarray, reach: float) -> np.ndarray:
-    """Says what lies over a flat set. For a rectangle, a `reach` of 3 takes in its very edges."""
-    variances, axes = np.linalg.eigh(np.cov(flat.T, bias=True))
-    return (np.square((objects - flat.mean(0)) @ axes[:, 1:]) < reach * variances[1:]).all(1)
+def _depth_within(objects: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """Gives how far inside a flat set's outline each point lies, as a share of the set's width."""
+    axes, angles = np.linalg.eigh(np.cov(flat.T, bias=True))[1], np.arange(24) * np.pi / 24
+    directions = axes[:, 1:] @ [np.cos(angles), np.sin(angles)]
+    outline, places = flat[:: -(-len(flat) // _JUDGES)] @ directions, objects @ directions
+    low, high = np.quantile(outline, [0.001, 0.999], axis=0)
+    return (np.minimum(places - low, high - places) / (high - low + 1e-300)).min(1)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -11,7 +12,7 @@ from maml_pointnet.scenes.ground import Plane, span
 from maml_pointnet.scenes.pieces import Surface, connected, members
 from maml_pointnet.scenes.viewpoint import Sight
 
-Pairs = Iterator[tuple[int, int]]
+Pairs = Iterator[tuple[Any, Any]]  # of pieces' numbers
 
 _HOLLOW = 0.25  # the mean cosine between a piece's normals and the way to its centroid
 _CONCENTRIC = 0.7  # in radii
@@ -84,7 +85,7 @@ def _behind_others(surface: Surface, rows: list[np.ndarray], sight: Sight) -> Pa
         return
     numbers, centres = np.array(list(faces)), [found[0][0].point for found in faces.values()]
     nearest = KDTree(centres).query(centres, min(_RIVALS, len(faces)))[1]
-    for one, others in zip(numbers, numbers[nearest], strict=True):
+    for one, others in zip(faces, numbers[nearest], strict=True):
         for other in others[others > one]:
             for (plane, a), (rival, b) in itertools.product(faces[one], faces[other]):
                 if plane.normal @ rival.normal > _PARALLEL and _continues(a, b, sight):

@@ -18,7 +18,7 @@ from maml_pointnet.experiments import plan
 from maml_pointnet.experiments.plan import Plan
 from maml_pointnet.models.backbone import Clouds
 from maml_pointnet.runs import model
-from tests import commands
+from tests import browser, commands
 
 SETTINGS = {
     "steps": 150,
@@ -98,6 +98,13 @@ def test_the_sweep_plans_first_survives_a_failure_and_reports(swept):
             "from scratch (shortened, modified)",
         ):
             assert float(rows[f"Table 1: transfer, {form}", method, "3×3"]["value"]) > 50
+
+
+def test_the_report_draws_and_turns_its_clouds_in_a_browser(swept):
+    with browser.opened(swept[0] / "report.html") as page:
+        assert "ridge regression" in page.locator("table.figures").first.inner_text()
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+        browser.assert_drawn_and_turns(page.locator("canvas").last)
 
 
 def test_the_new_method_learns(swept):

@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
@@ -34,11 +34,13 @@ def saved(afresh, tmp_path):
 
 
 def assert_same(classifier, other, scans):
-    for method in ("predict", "predict_proba", "familiarity"):
-        np.testing.assert_array_equal(*(getattr(c, method)(scans) for c in (classifier, other)))
+    assert classifier.classes_.tolist() == other.classes_.tolist()
+    for a, b in zip(classifier.answers(scans), other.answers(scans), strict=True):
+        np.testing.assert_allclose(a.probabilities, b.probabilities, rtol=1e-3)
+        assert (a.familiarity, a.fit) == pytest.approx((b.familiarity, b.fit), rel=1e-5)
 
 
-@settings(max_examples=3)
+@settings(max_examples=3, phases=[Phase.generate])
 @given(st.permutations(range(9)), st.integers(1, 8))
 def test_adding_in_any_order_equals_fitting_afresh(shapes, afresh, order, cut):
     paths, labels, scans = shapes

@@ -13,6 +13,7 @@ from data_prep.readers import geometry
 from maml_pointnet import FewShotClassifier, UserError, find_objects
 from maml_pointnet.prediction import frames
 from tests import browser
+from tests.commands import REPOSITORY, blocks
 
 PARTS = machine_parts.machine_parts()
 
@@ -26,6 +27,10 @@ def test_try_labels_a_scene_and_its_files_serve_predict(project, tmp_path):
     folder, expected = tmp_path / "try", [name for name, _ in machine_parts.on_a_table()[1]]
     tried = [*csv.DictReader(project.run("try", f"--out={folder}").stdout.splitlines())]
     assert collections.Counter(row["label"] for row in tried) == collections.Counter(expected)
+    (shown,) = blocks(REPOSITORY / "README.md", "csv")
+    for row, printed in zip(tried, csv.DictReader(shown.splitlines()), strict=True):
+        assert (row.keys(), row["label"]) == (printed.keys(), printed["label"])
+        assert float(row["length"]) == pytest.approx(float(printed["length"]), abs=1)
     with browser.opened(folder / "check.html") as page:
         assert page.locator("#scans figure").count() == 6
         browser.assert_drawn_and_turns(page.locator("#scenes canvas"))

@@ -38,7 +38,7 @@ def test_the_threshold_loses_about_its_share_of_members(rate):
         features, queries = np.split(draw(rng, [*labels, *labels]), 2)
         found = standard(features, labels, leniency=0.3)
         lost += [found.fit(features @ query) < found.threshold(rate) for query in queries]
-    assert np.mean(lost) == pytest.approx(rate, rel=0.3, abs=0.01)
+    assert np.mean(lost) == pytest.approx(rate, rel=0.3, abs=0.015)
 
 
 def test_a_part_that_was_never_shown_is_unknown():

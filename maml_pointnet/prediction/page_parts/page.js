@@ -49,12 +49,23 @@ function misfiledCard({ example, filed, label, nearest }) {
   return pair(caption, examples[example], labels[filed].colour, nearest);
 }
 
+// From dark at an object's foot to light at its top, which shows its shape and parts neighbours.
+function shade(colour, height) {
+  const parts = colour.match(/\w\w/g).map((hex) => parseInt(hex, 16));
+  return `rgb(${parts.map((part) => Math.round(part * (0.55 + 0.2 * height) + 110 * height))})`;
+}
+
 function sceneCard(scene, wanted) {
   const colours = scene.labels.map((label) => (wanted(label) ? labels[label].colour : GREY));
-  const dots = unpack(scene.points, Int16Array, 4).map((dot) => {
-    const alpha = 0.9 - 0.3 * (dot.more % 2); // so that neighbours of one class differ
-    return { ...dot, colour: colours[dot.more] ?? ground, alpha, size: dot.more < 0 ? 1.1 : 1.6 };
-  });
+  const dots = unpack(scene.points, Int16Array, 4);
+  for (const [number, own] of Map.groupBy(dots, (dot) => dot.more)) {
+    const heights = own.map((dot) => dot.z).sort((a, b) => a - b);
+    const [low, range] = [heights[0], heights.at(-1) - heights[0] || 1];
+    for (const dot of own) {
+      dot.colour = number < 0 ? ground : shade(colours[number], (dot.z - low) / range);
+      [dot.alpha, dot.size] = number < 0 ? [0.7, 1.1] : [1.3, 1.6];
+    }
+  }
   const tops = unpack(scene.tops, Int16Array, 4).filter(({ more }) => wanted(scene.labels[more]));
   for (const top of tops) {
     const name = tops.length > 20 ? "" : labels[scene.labels[top.more]].name.slice(0, 24);
