@@ -22,6 +22,7 @@ Finder = Callable[[np.ndarray], np.ndarray]
 
 _UNSEEN = ("test47", "test51", "test55", "test59", "test63")  # no setting was chosen on these
 _FIRST_CYLINDER = 34
+_BOXED = ("car", "cyclist", "pedestrian")
 _MARGIN = 0.25  # metres, as KITTI's boxes cut through their objects' own returns
 
 
@@ -70,12 +71,23 @@ def tabletop(folder: Path) -> None:
 
 
 def street(folder: Path) -> None:
-    print_header("boxed object", "points", "IoU")
+    """Any examples are cut-out scans, in the folders car, cyclist and pedestrian."""
+    classifier = FewShotClassifier(unknown=0.1)
+    if FLAGS.examples:
+        paths = [p for kind in _BOXED for p in sorted(Path(FLAGS.examples, kind).iterdir())]
+        classifier.fit(paths, [path.parent.name for path in paths])
+    print_header("boxed object", "points", "found as", "IoU", "likeliest class", "with unknown=0.1")
     for path in sorted(folder.glob("*.bin")):
         points = np.fromfile(path, "<f4").reshape(-1, 4)[:, :3]
-        found = find_objects(points)
+        labelled = FLAGS.examples and classifier.predict_scene(points)
+        found = labelled.numbers if labelled else find_objects(points)
         for kind, inside in _boxes(path, points):
-            print_row(kind, str(inside.sum()), f"{overlaps(found, inside - 1).max(initial=0):.2f}")
+            best = (iou := overlaps(found, inside - 1)[:, 0]).argmax()
+            labels = ["", ""]
+            if labelled:
+                answer = labelled.objects[best].answer
+                labels = [classifier.classes_[answer.probabilities.argmax()], answer.label]
+            print_row(kind, str(inside.sum()), f"{best} of {len(iou)}", f"{iou[best]:.2f}", *labels)
 
 
 def _boxes(path: Path, points: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -129,4 +141,5 @@ def main() -> None:
 if __name__ == "__main__":
     flags.DEFINE_string("tabletop", None, "A folder of Kinect frames and their labels.")
     flags.DEFINE_string("street", None, "A folder of KITTI frames, calibrations and labels.")
+    flags.DEFINE_string("examples", None, "Scans by class, from which to label the street.")
     run_command(main)

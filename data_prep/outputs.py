@@ -31,6 +31,11 @@ class Kind:
             raise UserError(f"{path} would be {self.title}, so its name must end in {endings}.")
         if self.in_a_run and self.in_a_run(path.resolve()):
             raise UserError(f"{path} is a run folder's own file. Choose another name.")
+        # Replacing needs only the folder's permission, and would ignore that of the file.
+        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        for place in (folder, path):
+            if place.exists() and not os.access(place, os.W_OK):
+                raise UserError(f"{place} is read-only. Allow writing to it, or choose another.")
         if not path.exists():
             return path
         sources = (Path(source).expanduser() for source in inputs if source)

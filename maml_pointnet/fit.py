@@ -2,7 +2,8 @@
 
     maml-pointnet fit examples/ --out=parts.npz
 
-examples/ has a folder for each class. The file keeps these flags for `predict` and `add`.
+examples/ has a folder for each class. The file keeps these flags for `predict` and `add`, but
+`predict` still needs its own --scene.
 """
 
 from pathlib import Path

@@ -21,7 +21,7 @@ KINDS = [store.KIND, RESULTS_FILE, model.MODEL_FILE, model.CLASSIFIER_FILE, PICT
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.title)
-def test_every_kind_keeps_the_rule(kind, tmp_path):
+def test_every_kind_keeps_the_rule(kind, tmp_path, monkeypatch):
     path = tmp_path / f"a{kind.suffixes[0]}"
     assert kind.check(path) == path
     path.touch()  # as mktemp leaves it
@@ -34,6 +34,11 @@ def test_every_kind_keeps_the_rule(kind, tmp_path):
             kind.check(path)
     with pytest.raises(UserError, match="must end in"):
         kind.check(tmp_path / "a.onnx")
+    path.write_bytes(b"")
+    for locked in (path, tmp_path):  # permissions themselves would not stop root
+        monkeypatch.setattr("os.access", lambda place, _, locked=locked: place != locked)
+        with pytest.raises(UserError, match=f"{locked.name} is read-only"):
+            kind.check(path)
 
 
 @pytest.mark.parametrize("suffix", PICTURE.suffixes)

@@ -59,6 +59,16 @@ def from_array(array: np.ndarray, choice: str | None = None) -> geometry.Geometr
     return geometry.cloud(table[:, :3])
 
 
+def is_a_frame(array: np.ndarray) -> bool:
+    """Unlike the clouds of a batch, a frame's rows change little from one to the next."""
+    if len(array) < 64 or array.dtype.kind != "f":
+        return False
+    rows = np.nan_to_num(array[:, :: max(1, array.shape[1] // 16), :3].astype(np.float64) / 8)
+    seen = rows.any(axis=2)
+    near, far = (abs(rows - np.roll(rows, n, axis=0)).sum(axis=2)[seen] for n in (1, 30))
+    return bool(seen.any() and np.median(near) < 0.1 * np.median(far))
+
+
 def _is_a_batch(array: np.ndarray) -> bool:
     """In a sensor's frame, a point is nearer the next one in its row than one far along it."""
     if len(array) == 1 or array.shape[1] < 256:

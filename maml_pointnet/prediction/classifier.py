@@ -105,6 +105,7 @@ class FewShotClassifier:
     def remove(self, label: Any, names: Iterable[PathLike] = ()) -> Self:
         """Forgets a class, or only those of its examples whose files have these names."""
         self._need_fit()
+        names = [names] if isinstance(names, str | os.PathLike) else names
         old, wanted = self.catalogue_, {PurePath(name).name for name in names}
         gone = np.array([plain(own) == plain(label) for own in old.labels])
         if not gone.any():

@@ -11,6 +11,7 @@ import numpy as np
 from data_prep import atomic, outputs
 from data_prep.errors import UserError
 from data_prep.files import File
+from data_prep.sources import is_collection
 from maml_pointnet.plots import colours
 from maml_pointnet.prediction.classifier import LabelledScene
 from maml_pointnet.prediction.labels import UNKNOWN
@@ -29,35 +30,35 @@ _VERTEX = np.dtype(
 class Coloured:
     """`out` is a folder, which gets a file for each scene, or one scene's PLY file."""
 
-    def __init__(self, out: Path, classes: Sequence[Any]) -> None:
-        self._out, self._names = out, [*map(str, classes), UNKNOWN]
+    def __init__(self, out: Path, scans: Sequence[str]) -> None:
+        self._out = out
         self._is_file = out.suffix.lower() == ".ply"
         self._stems: collections.Counter[str] = collections.Counter()
-        if self._is_file:
-            _KIND.check(out)
-        elif out.exists() and not out.is_dir():
+        if self._is_file and (len(scans) > 1 or scans[0] == "-" or is_collection(Path(scans[0]))):
+            raise UserError(f"{out} would hold one scene. For several, give --ply a folder.")
+        if not self._is_file and out.exists() and not out.is_dir():
             raise UserError(f"--ply takes a folder or a name that ends in .ply, and not {out}.")
+        _KIND.check(out if self._is_file else out / ".labelled.ply")
 
-    def write(self, file: File, found: LabelledScene) -> None:
+    def write(self, file: File, found: LabelledScene, classes: Sequence[Any]) -> Path:
+        names = [*map(str, classes), UNKNOWN]
         path, scene = _KIND.check(self._path(file), [file.path]), found.scene
         labels = np.array([*(one.answer.place for one in found.objects), -1])[scene.numbers]
-        shades = [*map(colours.of_class, range(len(self._names) - 1)), colours.UNKNOWN]
+        shades = [*map(colours.of_class, range(len(classes))), colours.UNKNOWN]
         rgb = np.array([*shades, colours.GROUND], np.uint8)[labels]
         columns = [*scene.points.T, *rgb.T, scene.numbers, labels]
         header = ["ply", "format binary_little_endian 1.0", _MARK]
-        header += [f"comment label {n} {json.dumps(name)}" for n, name in enumerate(self._names)]
+        header += [f"comment label {n} {json.dumps(name)}" for n, name in enumerate(names)]
         header += [f"element vertex {len(labels)}"]
         header += [f"property {_TYPES[kind]} {name}" for name, kind, *_ in _VERTEX.descr]
         with atomic.replacing(path) as stream:
             stream.write("\n".join([*header, "end_header\n"]).encode())
             stream.write(np.rec.fromarrays(columns, _VERTEX).tobytes())
+        return path
 
     def _path(self, file: File) -> Path:
         stem = PurePath(file.shown).stem
         self._stems[stem.casefold()] += 1
-        if not self._is_file:
-            count = self._stems[stem.casefold()]
-            return self._out / f"{stem}.labelled{count if count > 1 else ''}.ply"
-        if self._stems.total() > 1:
-            raise UserError(f"{self._out} holds one scene. For several, give --ply a folder.")
-        return self._out
+        count = self._stems[stem.casefold()]
+        name = f"{stem}.labelled{count if count > 1 else ''}.ply"
+        return self._out if self._is_file else self._out / name

@@ -1,6 +1,7 @@
 """The commands that write a saved classifier: `fit`, `add` and `remove`."""
 
 import contextlib
+import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import filelock
 
-from data_prep import atomic
+from data_prep import atomic, readers
 from data_prep.errors import UserError
 from maml_pointnet.prediction import folders
 from maml_pointnet.prediction.classifier import FewShotClassifier
@@ -32,6 +33,8 @@ def add(path: Path, name: str, scans: Sequence[str], reading: dict[str, Any]) ->
     """`reading` holds the settings in which these scans differ from the earlier examples."""
     if not name.strip():
         raise UserError("the class has no name.")
+    if Path(name).suffix.lower() in readers.MODULES or (os.sep in name and Path(name).exists()):
+        raise UserError(f"{name} is a path. Name the class first, as in: add {path} nut {name}")
     with contextlib.ExitStack() as stack:
         files = folders.all_files(scans, stack)
         with _edited(path) as classifier:
@@ -54,7 +57,9 @@ def _edited(path: Path) -> Iterator[FewShotClassifier]:
     if not path.is_file():
         raise UserError(f"{path} is not a saved classifier. Make one with `maml-pointnet fit`.")
     with _locked(path):
-        yield (classifier := FewShotClassifier.load(path))
+        classifier = FewShotClassifier.load(path)
+        CLASSIFIER_FILE.check(path)
+        yield classifier
         classifier.save(path)
 
 

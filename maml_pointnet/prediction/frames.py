@@ -96,6 +96,20 @@ def examples(frame: geometry.Geometry, is_certain: bool) -> list[Cloud]:
     return [_cloud(scene, own) for own in rows if len(own) >= _LEAST_EXAMPLE * len(rows[0])]
 
 
+def looks_like_one(points: np.ndarray) -> bool:
+    """Guesses from a sample whether a cloud is a scene."""
+    try:
+        scene = Scene(geometry.cloud(points), touching=False)
+    except ValueError:
+        return False
+    rows, placed = members(scene.numbers), scene.upright(scene.points)
+    if not rows or scene.is_ground.mean() < 0.15:
+        return False
+    ground = placed[scene.is_ground]
+    is_wide = span(ground) > _WIDE * span(placed[rows[0]])
+    return is_in_the_middle(placed[scene.numbers >= 0], ground) and (is_wide or len(rows) > 1)
+
+
 def _is_staged(scene: Scene, largest: np.ndarray) -> bool:
     """Tells an object on a table from one with a large flat face, whose sides are at its edges."""
     if scene.is_ground.sum() < _LEAST_GROUND * (scene.heights > -CLEARANCE).sum():

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from data_prep import clouds as reader
 from data_prep.errors import UserError
 from data_prep.files import File
+from data_prep.readers.arrays import is_a_frame
 from data_prep.sampling import Cloud as Sample
 from data_prep.sampling import Sampling
 from data_prep.store import ROWS
@@ -88,7 +89,8 @@ def joined(batches: list[Any]) -> Any:
 
 
 def many(clouds: Iterable[Cloud]) -> Iterable[Cloud]:
-    is_table = getattr(clouds, "ndim", None) == 2
-    if is_table or isinstance(clouds, str | os.PathLike) or not isinstance(clouds, Iterable):
+    is_one = getattr(clouds, "ndim", None) == 2
+    is_one |= isinstance(clouds, np.ndarray) and clouds.ndim == 3 and is_a_frame(clouds)
+    if is_one or isinstance(clouds, str | os.PathLike) or not isinstance(clouds, Iterable):
         raise UserError("this takes a list of clouds. For one cloud, pass [cloud].")
     return clouds

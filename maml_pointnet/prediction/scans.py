@@ -24,7 +24,11 @@ from maml_pointnet.runtime import tables
 from maml_pointnet.runtime.progress import say
 
 _SCENE_COLUMNS = ("object", "x", "y", "z", "length", "width", "height", "points", "objects")
-_NAME_EXAMPLES = "Name the examples with --support=DIR, where DIR has a folder per class."
+_NAME_EXAMPLES = (
+    "Pass --support=DIR, where DIR has a folder of examples for each class, or a saved classifier "
+    "as --model=FILE."
+)
+_SMALLEST_FRAME = 200_000  # bytes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +77,7 @@ def classify_scans(
 ) -> None:
     """Prints the CSV. `settings` are those of `FewShotClassifier` that the user gave."""
     report, faults = options.report and PAGE.check(options.report), Faults()
+    coloured = options.ply and Coloured(options.ply, scans)
     classifier, model = _classifier(settings, support)
     verdict, catalogue = None, getattr(classifier, "catalogue_", None)
     if catalogue:
@@ -90,7 +95,6 @@ def classify_scans(
         say(*(summary := [f"model: {model.name}, on the classes that it was trained on"]))
 
     overview, page = pictures.Overview(catalogue), Page(classes, catalogue)
-    coloured = options.ply and Coloured(options.ply, classes)
 
     def emit(file: File, name: str, answer: Answer, *more: str) -> None:
         tables.write_csv(sys.stdout, *cells(file.shown, answer)[: 3 + options.familiarity], *more)
@@ -102,7 +106,7 @@ def classify_scans(
     def label_scene(file: File) -> None:
         found = classifier.predict_scene(file, options.touching)
         if coloured:
-            coloured.write(file, found)
+            say(f"wrote {coloured.write(file, found, classes)}, from {file}")
         if report:
             page.add_scene(file.shown, found)
         if not found.objects:
@@ -115,6 +119,7 @@ def classify_scans(
     columns = ("file", "label", "probability", "familiarity")[: 3 + options.familiarity]
     tables.write_csv(sys.stdout, *columns, *_SCENE_COLUMNS * options.scene)
     sys.stdout.flush()
+    is_first = True
     for files in faults.batches(scans):
         if options.scene:
             for file in files:
@@ -127,6 +132,9 @@ def classify_scans(
         for file, answer in faults.passed(files, found):
             emit(file, file.shown, answer)
             sys.stdout.flush()
+            if is_first and _may_be_a_scene(file, answer):
+                say(f"Note: {file} looks like objects on a table or ground. If so, pass --scene.")
+            is_first = False
 
     if options.plot and overview.classes():
         overview.draw(options.plot)
@@ -172,6 +180,14 @@ def _classifier(
     else:
         classifier = FewShotClassifier.load(settings["model"]).set_params(**settings)
     return classifier, classifier.model_
+
+
+def _may_be_a_scene(file: File, answer: Answer) -> bool:
+    if Path(file.path).stat().st_size < _SMALLEST_FRAME:
+        return False
+    from maml_pointnet.prediction import frames  # SciPy is slow to import
+
+    return frames.looks_like_one(answer.points)
 
 
 def _rounded(centre: np.ndarray, size: np.ndarray) -> list[str]:

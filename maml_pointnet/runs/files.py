@@ -37,7 +37,7 @@ def read_arrays(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         raise UserError(
             f"{path} is damaged, is not a model, or does not fit its config ({error}). "
-            "Restore it from a copy, or train again in another --workdir."
+            "Restore it from a copy, or else fit it again, or train in another --workdir."
         ) from error
 
 

@@ -40,8 +40,15 @@ def _merged(piece: np.ndarray, pairs: list[tuple[int, int]]) -> np.ndarray:
 def _small_parts(surface: Surface, piece: np.ndarray) -> Pairs:
     """Pairs a handle or a scrap with the far larger piece that it touches most."""
     sizes = np.bincount(piece)
-    # A wall that the rays only graze comes apart into scraps, far from each other.
-    reach = np.where(sizes[piece, None] < _SCRAP, 3 * _NEAR, _NEAR)
+    low, high = np.full((2, len(sizes), 3), [[[np.inf]], [[-np.inf]]])
+    np.minimum.at(low, piece, surface.points)
+    np.maximum.at(high, piece, surface.points)
+    # An inner wall that the rays only graze comes apart into scraps, far from the rest.
+    scraps = np.flatnonzero(sizes[piece] < _SCRAP)
+    hosts, places = piece[surface.neighbours[scraps]], surface.points[scraps, None, :2]
+    is_inside = ((low[hosts, :2] < places) & (places < high[hosts, :2])).all(2)
+    reach = np.full(surface.distances.shape, _NEAR)
+    reach[scraps] += 2 * _NEAR * is_inside
     a, b = (piece[end] for end in surface.links(reach))
     ends = np.r_[a[a != b], b[a != b]], np.r_[b[a != b], a[a != b]]
     counts = sizes[ends[1]] >= _SCRAP

@@ -144,7 +144,7 @@ def _objects(
     """Gives each voxel's object."""
     numbers, stands = np.full(len(voxels), -1), heights > ground.CLEARANCE
     floor = voxels[abs(heights) <= ground.CLEARANCE]
-    if min(np.count_nonzero(stands), len(floor)) < _FEWEST_VOXELS:
+    if min(int(stands.sum()), len(floor)) < _FEWEST_VOXELS:
         return numbers
     eye = viewpoint.locate(voxels[stands], floor, origin)
     surface = pieces.Surface.of(voxels[stands], np.array([0, 0, 1e9]) if eye is None else eye)

@@ -55,7 +55,7 @@ def test_removing_a_class_of_meshes_or_one_example_equals_never_having_it(shapes
     grown = FewShotClassifier.load(saved).partial_fit(scans[:1], ["mesh"])
     grown.partial_fit([clouds.from_file(scans[1])], labels[:1]).save(saved)
     assert_same(
-        FewShotClassifier.load(saved).remove("mesh").remove(labels[0], ["cloud 0"]), afresh, scans
+        FewShotClassifier.load(saved).remove("mesh").remove(labels[0], "cloud 0"), afresh, scans
     )
 
 
@@ -90,6 +90,7 @@ def test_the_commands_keep_a_catalogue_without_the_old_scans(project, shapes, af
     before = saved.read_bytes()
     assert saved.stat().st_mode & 0o777 == 0o600 and "secret".encode("utf-32-le") not in before
     assert "absent.ply" in project.run("add", saved, "new", "absent.ply", status=1).stderr
+    assert "Name the class first" in project.run("add", saved, *paths[:2], status=1).stderr
     assert saved.read_bytes() == before
 
 

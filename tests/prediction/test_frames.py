@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from data_prep import camera, machine_parts
+from data_prep import camera, clouds, machine_parts
 from data_prep.primitives import box
 from data_prep.readers import geometry
 from maml_pointnet import FewShotClassifier, UserError, find_objects
@@ -72,10 +72,15 @@ def test_examples_may_be_scenes_and_a_part_with_a_crease_stays_whole():
     np.testing.assert_array_equal(found.numbers >= 0, find_objects(frame) >= 0)
 
 
-def test_a_cut_out_scan_is_not_taken_for_a_scene():
-    rng = np.random.default_rng(0)
+def test_a_frame_is_told_from_a_cut_out_scan_and_from_a_batch():
+    rng, frame = np.random.default_rng(0), machine_parts.on_a_table()[0]
     for part in PARTS.values():
-        assert not frames.examples(geometry.cloud(camera.scan(part, rng, upright=True)), False)
+        scan = camera.scan(part, rng, upright=True)
+        assert not frames.examples(geometry.cloud(scan), False)
+        assert not frames.looks_like_one(clouds.from_array(scan))
+    assert frames.looks_like_one(clouds.from_array(frame))
+    with pytest.raises(UserError, match=r"pass \[cloud\]"):
+        FewShotClassifier().embed(frame)
 
 
 def test_a_doubtful_or_empty_scene_is_no_example():

@@ -34,7 +34,7 @@ function pair(caption, item, colour, nearest) {
     cloud(item, colour),
     other ? cloud(other, GREY) : element("span", []),
     element("small", [item.name]),
-    element("small", [other?.name ?? ""]),
+    element("small", other ? [`beside ${other.name}`] : []),
   ]);
 }
 
@@ -49,9 +49,11 @@ function misfiledCard({ example, filed, label, nearest }) {
   return pair(caption, examples[example], labels[filed].colour, nearest);
 }
 
-// From dark at an object's foot to light at its top, which shows its shape and parts neighbours.
-function shade(colour, height) {
-  const parts = colour.match(/\w\w/g).map((hex) => parseInt(hex, 16));
+// From dark at an object's foot to light at its top, which shows its shape. Each has a tint of its
+// own, which parts neighbours of one class.
+function shade(colour, height, number) {
+  const tint = (channel) => 32 * Math.cos(2.4 * number + 2.1 * channel);
+  const parts = colour.match(/\w\w/g).map((hex, channel) => parseInt(hex, 16) + tint(channel));
   return `rgb(${parts.map((part) => Math.round(part * (0.55 + 0.2 * height) + 110 * height))})`;
 }
 
@@ -62,14 +64,14 @@ function sceneCard(scene, wanted) {
     const heights = own.map((dot) => dot.z).sort((a, b) => a - b);
     const [low, range] = [heights[0], heights.at(-1) - heights[0] || 1];
     for (const dot of own) {
-      dot.colour = number < 0 ? ground : shade(colours[number], (dot.z - low) / range);
+      dot.colour = number < 0 ? ground : shade(colours[number], (dot.z - low) / range, number);
       [dot.alpha, dot.size] = number < 0 ? [0.7, 1.1] : [1.3, 1.6];
     }
   }
   const tops = unpack(scene.tops, Int16Array, 4).filter(({ more }) => wanted(scene.labels[more]));
   for (const top of tops) {
     const name = tops.length > 20 ? "" : labels[scene.labels[top.more]].name.slice(0, 24);
-    dots.push({ ...top, text: `${top.more} ${name}`, colour: colours[top.more] });
+    dots.push({ ...top, text: `${top.more} ${name}`, colour: "#212529" });
   }
   const caption = element("figcaption", [`${scene.name}: ${scene.labels.length} found`]);
   const view = { heading: 0, tilt: 0.7, zoom: 0.9 };
