@@ -10,7 +10,8 @@ usage: ./run.sh             every experiment of the paper and the tutorial, and 
        ./run.sh demo        prepare, train, evaluate and report on built-in synthetic shapes
        ./run.sh test        lint, type-check and test
        ./run.sh benchmark   time this project beside PyTorch (docs/speed.md)
-       ./run.sh gpu         the checks and the benchmark, stopped within eight minutes
+       ./run.sh gpu         the same for eight minutes at most, offline: it installs nothing, and
+                            uses python3 or PYTHON, which needs JAX and PyTorch
        ./run.sh install     only set up .venv
 Further arguments go to the job. .venv gets the Python that .python-version names, found on this
 machine or downloaded with uv. Set PYTHON to name a particular copy.
@@ -72,10 +73,13 @@ install() {
 }
 
 setup() {
+  local driver
   install "$@"
   if nvidia-smi -L 2>/dev/null | grep GPU >/dev/null &&
     ! .venv/bin/python -c 'import jax; jax.devices("gpu")' >/dev/null 2>&1; then
-    install cuda12
+    # PyTorch's wheels bring CUDA 13, so ours must too, wherever the driver can run it.
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader)
+    if [ "${driver%%.*}" -ge 580 ]; then install cuda13; else install cuda12; fi
   fi
 }
 
@@ -112,8 +116,7 @@ case $job in
     exec .venv/bin/python -m benchmarks "$@"
     ;;
   gpu)
-    setup benchmark
-    exec .venv/bin/python -m benchmarks --minutes=7.5 --seconds=2 "$@"
+    exec "${PYTHON:-python3}" -u -m benchmarks --minutes=7.5 --seconds=2 "$@"
     ;;
   *) usage ;;
 esac

@@ -21,15 +21,19 @@ from data_prep.parallel import available_cores
 from maml_pointnet.runtime.tables import print_header, print_row
 
 FLAGS = flags.FLAGS
+_NEEDED = ("torch", "jax", "flax", "optax", "h5py", "ml_collections", "tensorboardX")
 
 
 def main() -> None:
     if unknown := {*FLAGS.only} - {*SECTIONS}:
         raise UserError(f"unexpected {min(unknown)!r}. --only takes {','.join(SECTIONS)}.")
-    if not importlib.util.find_spec("torch"):
-        raise UserError("the benchmark needs PyTorch. Run ./run.sh benchmark, which installs it.")
+    if missing := [name for name in _NEEDED if not importlib.util.find_spec(name)]:
+        raise UserError(
+            f"{sys.executable} lacks {', '.join(missing)}. Add that to it or to PYTHONPATH, or "
+            "run ./run.sh benchmark, which installs all that it needs."
+        )
     deadline = FLAGS.minutes and time.monotonic() + 60 * FLAGS.minutes
-    suite = Suite(FLAGS.seconds, deadline, FLAGS.meshes and Path(FLAGS.meshes))
+    suite = Suite(FLAGS.seconds, deadline, *(p and Path(p) for p in (FLAGS.meshes, FLAGS.against)))
 
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "torch"))
     print(f"{available_cores()} {platform.machine()} cores, {versions}; synthetic clouds")
@@ -54,4 +58,5 @@ if __name__ == "__main__":
     flags.DEFINE_float("seconds", 8, "How long to repeat each timing for, after its warm-up.", 0)
     flags.DEFINE_float("minutes", None, "Stop by then, and say what was left out.", 0)
     flags.DEFINE_string("meshes", None, "A folder of real OFF meshes. Default: synthetic ones.")
+    flags.DEFINE_string("against", None, "Another checkout of this project, to time beside it.")
     run_command(main)

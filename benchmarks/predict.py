@@ -12,7 +12,7 @@ from benchmarks import processes
 from data_prep import clouds, synthetic
 
 LARGE_POINTS = 10_000_000
-MANY = (1_000, 10_000)
+MANY = (1_500,)
 
 
 class Timing(NamedTuple):
@@ -20,7 +20,7 @@ class Timing(NamedTuple):
     peak_bytes: int
 
 
-def measure(deadline: float | None) -> dict[str, Timing]:
+def measure(deadline: float | None, source: Path | None = None) -> dict[str, Timing]:
     """Whole commands, start-up included, by what they classify."""
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
@@ -34,7 +34,9 @@ def measure(deadline: float | None) -> dict[str, Timing]:
         def run(path: Path) -> Timing:
             start = time.perf_counter()
             command = ("maml_pointnet.predict", f"--support={root}/examples", path)
-            finished = processes.run(*command, timeout=deadline and deadline - time.monotonic())
+            finished = processes.run(
+                *command, timeout=deadline and deadline - time.monotonic(), source=source
+            )
             return Timing(time.perf_counter() - start, finished.peak_bytes)
 
         paths = {"first": scans[0], "one": scans[0], "large": root / "large.ply"}

@@ -31,14 +31,19 @@ class Finished(NamedTuple):
 
 
 def run(
-    module: str, *arguments: object, env: dict[str, str] | None = None, timeout: float | None = None
+    module: str,
+    *arguments: object,
+    env: dict[str, str] | None = None,
+    timeout: float | None = None,
+    source: Path | None = None,
 ) -> Finished:
+    """`source` is another checkout of this project, whose own code then runs."""
     if timeout is not None and timeout <= 0:
         raise Failed("out of time")
     command = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", module, *map(str, arguments)]
     with subprocess.Popen(
         command,
-        cwd=Path(__file__).parents[1],
+        cwd=source or Path(__file__).parents[1],
         env=os.environ | (env or {}),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

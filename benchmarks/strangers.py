@@ -48,8 +48,8 @@ def search(model: Model, sets: Sets) -> None:
 
 
 def _embedded(subject: Subject) -> tuple[np.ndarray, list[np.ndarray]]:
-    inputs, members = map(np.asarray, devices.copy_to_host(subject.pool)[:2])
-    return inputs, [shapes[shapes >= 0] for shapes in members if shapes[0] >= 0]
+    inputs, members, slots = map(np.asarray, devices.copy_to_host(subject.pool)[:3])
+    return inputs, [slots[shapes[shapes >= 0]] for shapes in members if shapes[0] >= 0]
 
 
 def _episodes(subject: Subject, way: int, shot: int) -> np.ndarray:

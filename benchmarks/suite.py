@@ -20,6 +20,7 @@ SECTIONS = (
     "predict",
     "large",
     "variants",
+    "against",
 )
 _TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "16000000000"}
 _PAPER = Case()
@@ -35,10 +36,12 @@ class Row(NamedTuple):
 
 
 class Suite:
-    def __init__(self, seconds: float, deadline: float | None, meshes: Path | None) -> None:
+    def __init__(
+        self, seconds: float, deadline: float | None, meshes: Path | None, other: Path | None = None
+    ) -> None:
         self._seconds = seconds
         self._deadline = deadline
-        self._meshes = meshes
+        self._meshes, self._other = meshes, other
         self._run = functools.cache(self._run_afresh)  # sections share their figures
 
     def check(self) -> Iterator[Row]:
@@ -87,17 +90,19 @@ class Suite:
 
     def predict(self) -> Iterator[Row]:
         timings = predict.measure(self._deadline)
+        others = self._other and predict.measure(self._deadline, self._other)
         titles = {
             "first": "one query, first launch",
             "one": "one query, second launch",
             "large": f"one binary PLY of {predict.LARGE_POINTS:,} points",
         }
+        titles |= {str(count): f"{count:,} queries" for count in predict.MANY}
         for name, title in titles.items():
-            yield Row(f"predict, {title}", _cost(timings[name]._asdict()))
-        for count in predict.MANY:
-            timing = timings[str(count)]
-            rate = f", {count / (timing.seconds - timings['one'].seconds):.0f} more a second"
-            yield Row(f"predict, {count:,} queries", _cost(timing._asdict()) + rate)
+            row = Row(f"predict, {title}", _cost(timings[name]._asdict()))
+            if others:
+                ratio = f"{others[name].seconds / timings[name].seconds:.2f}"
+                row = row._replace(peer=f"--against: {_cost(others[name]._asdict())}", ratio=ratio)
+            yield row
 
     def sizes(self) -> Iterator[Row]:
         return self._steps(Case(num_points=256), Case(num_points=1024), Case(k_shot=1))
@@ -116,12 +121,28 @@ class Suite:
         for mode, name in (("func", "torch.func"), ("compile", "torch.compile")):
             yield self._compare(f"train step, peer on {name}", self._train(), mode, _PAPER)
 
+    def against(self) -> Iterator[Row]:
+        """Another checkout, in turns with this one, as a machine's speed wanders."""
+        cases = ("step", _PAPER), ("step", Case(num_points=256)), ("evaluate", _PAPER)
+        for mode, case in cases if self._other else ():
+            timed = functools.partial(
+                self._run_afresh, "time_step", mode, case.to_json(), self._seconds
+            )
+            turns = [timed(source=source) for source in (None, self._other) * 2]
+            ours, other = (min(turns[n::2], key=lambda turn: turn["seconds"]) for n in (0, 1))
+            ratio = f"{other['seconds'] / ours['seconds']:.2f}"
+            yield Row(f"{mode}, {case}", _cost(ours), f"--against: {_cost(other)}", ratio)
+
     def _steps(self, *cases: Case) -> Iterator[Row]:
         for case in cases:
             yield self._compare(f"step, {case}", self._ours("step", case), "autograd", case)
 
     def _train(self) -> Figures:
-        return self._run("time_train", self._seconds, _PAPER.num_points)
+        figures = self._run("time_train", self._seconds, _PAPER.num_points)
+        # Only a process itself can tell how much of a GPU's memory it takes.
+        if self._ours("save", _PAPER)["gpu"]:
+            return figures | {"device_bytes": self._ours("step", _PAPER)["device_bytes"]}
+        return figures
 
     def _ours(self, mode: str, case: Case) -> Figures:
         return self._run("time_step", mode, case.to_json(), self._seconds)
@@ -139,12 +160,13 @@ class Suite:
             raise processes.Failed("only one of JAX and PyTorch can use the GPU")
         return Row(what, _cost(ours), _cost(peer), f"{peer['seconds'] / ours['seconds']:.1f}")
 
-    def _run_afresh(self, module: str, *arguments: object) -> Figures:
+    def _run_afresh(self, module: str, *arguments: object, source: Path | None = None) -> Figures:
         return processes.run(
             f"benchmarks.{module}",
             *arguments,
             env=_TUNED_ALLOCATOR if module == "time_peer" else None,
             timeout=self._deadline and self._deadline - time.monotonic(),
+            source=source,
         ).figures()
 
 

@@ -44,8 +44,12 @@ def measure(mode: str, case: Case, budget: float) -> dict[str, float]:
             evaluator.episodes(state.params, pool, episodes)
             return (time.perf_counter() - start) / episodes
 
-        episode_seconds(10)  # compiles for as many at once as the timed call batches
-        episodes = min(MOST_EPISODES, 10 * int(budget / episode_seconds(10) / 10 + 1))
+        # As many as the timed call takes at once, so that this compiles its program.
+        block = devices.mesh().size * devices.tasks_at_once(
+            evaluator.sampler.points_per_episode(pool)
+        )
+        episode_seconds(block)
+        episodes = block * int(min(MOST_EPISODES, budget / episode_seconds(block)) / block + 1)
         result = {"seconds": episode_seconds(episodes), "episodes": episodes}
     elif mode == "save":
         with tempfile.TemporaryDirectory() as folder:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,7 @@ ROWS = 2500
 FORMAT_VERSION = 2
 SPLITS = ("train", "val", "test", "")
 
+_ALIGNMENT, _SHAPES_AT_ONCE = 64, 256
 _NUMBERS = ("points", "num_points", "label")
 _SINCE_FORMAT_2 = ("radius", "is_mesh")
 _TEXTS = ("class_names", "ids", "official_split")
@@ -92,7 +94,7 @@ def _read(path: Path, trim: bool) -> Dataset:
         rows = int(num_points.max(initial=1)) if trim else ROWS
         radius, is_mesh = (file[n][()] if version > 1 else 0 * num_points for n in _SINCE_FORMAT_2)
         return Dataset(
-            points=points[:, :rows].astype(np.float32, casting="same_kind", copy=False),
+            points=_aligned(points, rows),
             num_points=num_points,
             label=file["label"][()].astype(np.int32, casting="same_kind"),
             class_names=tuple(file["class_names"].asstr()[()]),
@@ -103,6 +105,20 @@ def _read(path: Path, trim: bool) -> Dataset:
             radius=radius.astype(np.float64, casting="same_kind"),
             is_mesh=is_mesh.astype(bool),
         )
+
+
+def _aligned(points: h5py.Dataset, rows: int) -> np.ndarray:
+    """Reads into memory that is aligned as JAX's own, which CPU devices then share uncopied."""
+    if not np.can_cast(points.dtype, np.float32, "same_kind"):
+        raise ValueError(f"points holds {points.dtype}, not numbers")
+    shape = len(points), min(max(rows, 1), ROWS), 3
+    room = np.empty(4 * math.prod(shape) + _ALIGNMENT, np.uint8)
+    array = room[-room.ctypes.data % _ALIGNMENT :][: -_ALIGNMENT + len(room)]
+    array = array.view(np.float32).reshape(shape)
+    for start in range(0, len(array), _SHAPES_AT_ONCE):  # HDF5 keeps kilobytes for each of a read
+        shapes = slice(start, start + _SHAPES_AT_ONCE)
+        array[shapes] = points[shapes, : shape[1]]
+    return array
 
 
 def _check(data: Dataset) -> Dataset:

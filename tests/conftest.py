@@ -19,6 +19,8 @@ jaxtyping.install_import_hook("maml_pointnet", f"{shapes.__name__}.checked")
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ["JAX_PLATFORMS"] = "cpu"  # for the commands that the tests start, too
+jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 3)
 jax.config.update("jax_default_matmul_precision", "highest")
 # Tiny problems spend their time compiling. The `optimised` fixture compiles as users do.

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from maml_pointnet.data.episodes import Pool
@@ -88,5 +87,7 @@ def perturbed(pool: Pool, name: str, seed: int) -> Pool:
 
     radius = jnp.zeros(len(pool.points)) if pool.radius is None else pool.radius
     shapes = (pool.points, pool.num_points, radius, jnp.arange(len(pool.points)))
-    points, num_points, radius = programs.jit(lambda shapes: lax.map(change, shapes))(shapes)
+    points, num_points, radius = programs.jit(lambda shapes: programs.map_clouds(change, shapes))(
+        shapes
+    )
     return pool._replace(points=points, num_points=num_points, radius=radius)

@@ -1,12 +1,10 @@
 """A prepared data set, known by its checksum, from which pools of shapes are cut."""
 
-import dataclasses
 import functools
 import zlib
 from pathlib import Path
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from data_prep import store
@@ -36,10 +34,6 @@ class Corpus:
 
     @functools.cached_property
     def _on_devices(self) -> tuple:
-        if devices.is_cpu():
-            # CPU devices share an array that is aligned as JAX's own are, instead of copying it.
-            aligned = np.asarray(jnp.asarray(self.data.points))
-            self.data = dataclasses.replace(self.data, points=aligned)
         data = self.data
         return devices.replicate((data.points, data.num_points, single(data.radius), data.is_mesh))
 

@@ -49,15 +49,16 @@ class Pool(NamedTuple):
 class EmbeddedPool(NamedTuple):
     """A pool with a method's features in place of its clouds. It gives the same episodes."""
 
-    features: Float[Array, "shapes ..."]
+    features: Float[Array, "slots ..."]
     members: Int[Array, "classes most"]
+    slots: Int[Array, " shapes"]  # each shape's row of `features`, if it has been embedded
 
     @property
     def rows(self) -> int:
         return self.features.shape[1]
 
     def take(self, shapes: Int[Array, " clouds"], *_: object) -> Float[Array, "clouds ..."]:
-        return self.features[shapes]
+        return self.features[self.slots[shapes]]
 
 
 AnyPool = Pool | EmbeddedPool

@@ -49,14 +49,14 @@ class Evaluator:
         """
         members = devices.copy_to_host(pool.members)
         table = PROTOCOLS[protocol](self.sampler, members, count, self.seed)
-        pool = self.embedded(params, pool)
-        asked = pool if asked is None else self.embedded(params, asked)
+        support, queries = np.split(table, [self.sampler.k_shot], axis=2)
+        pool = self.embedded(params, pool, np.unique(table), support)
+        asked = pool if asked is None else self.embedded(params, asked, np.unique(queries), ())
         function, fixed = self._episodes, (pool, params, asked)
         if protocol == "one_support":
             adapted = self._adapt(params, pool, _padded(table), 0)
             function, fixed = self._query_sets, (adapted, params, asked)
         logits = _each(function, fixed, table, self.sampler.points_per_episode(pool), "episode")
-        support, queries = np.split(table, [self.sampler.k_shot], axis=2)
         labels = np.indices(queries.shape)[1].reshape(len(table), -1)
         return Predictions(logits, labels, support, queries.reshape(labels.shape))
 
@@ -71,25 +71,34 @@ class Evaluator:
         no_support = np.zeros((len(shapes), logits.shape[-1], 0), int)
         return Predictions(logits, labels[:, None], no_support, shapes[:, None])
 
-    def embedded(self, params: Params, pool: AnyPool) -> AnyPool:
-        """Embeds the pool, if the method embeds, since a shape recurs in many episodes."""
+    def embedded(
+        self, params: Params, pool: AnyPool, shapes: Any = None, examples: Any = None
+    ) -> AnyPool:
+        """Embeds the pool, if the method embeds, since a shape recurs in many episodes.
+
+        Given `shapes`, it embeds only those, and enrols only the meshes among `examples`.
+        """
         if isinstance(pool, EmbeddedPool) or not self._predictor.method.embeds:
             return pool
         members = devices.copy_to_host(pool.members)
-        is_enrolled = np.zeros(len(pool.points), bool)
+        if shapes is None:
+            shapes = examples = members[members >= 0]
+        is_enrolled = np.zeros(len(shapes), bool)
         if self._predictor.method.enrols and pool.is_mesh is not None:
-            is_enrolled = devices.copy_to_host(pool.is_mesh)
-        listed = members[members >= 0]
+            is_enrolled = devices.copy_to_host(pool.is_mesh)[shapes] & np.isin(shapes, examples)
         parts = [
-            (shapes, _each(function, (params, pool), shapes, self.sampler.rows(pool), "shape"))
-            for function, kind in ((self._features, False), (self._enrolled, True))
-            if len(shapes := listed[is_enrolled[listed] == kind])
+            (rows, _each(function, (params, pool), shapes[rows], self.sampler.rows(pool), "shape"))
+            for function, rows in ((self._features, ~is_enrolled), (self._enrolled, is_enrolled))
+            if rows.any()
         ]
-        longest = parts[-1][1]
-        features = np.zeros((len(pool.points), *longest.shape[1:]), longest.dtype)
-        for shapes, found in parts:
-            features[shapes] = found
-        return EmbeddedPool(*devices.replicate((features, members)))
+        # Padded, so that one compiled program serves most numbers of shapes.
+        longest, size = parts[-1][1], min(1 << (len(shapes) - 1).bit_length(), len(pool.points))
+        features = np.zeros((size, *longest.shape[1:]), longest.dtype)
+        for rows, found in parts:
+            features[np.flatnonzero(rows)] = found
+        slots = np.zeros(len(pool.points), np.int32)
+        slots[shapes] = np.arange(len(shapes))
+        return EmbeddedPool(*devices.replicate((features, members, slots)))
 
     def _cloud(self, pool: Pool, shapes: Array, index: Array, all_points: bool = False) -> Clouds:
         shape = shapes.at[index].get(mode="clip")

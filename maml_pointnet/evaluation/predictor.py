@@ -29,16 +29,15 @@ class Predictor:
 
     def __init__(self, method: Method) -> None:
         self.method = method
-        self.embed = programs.jit(method.embed)
-        self.views = programs.jit(method.views)
-        self.signature = programs.jit(method.signature)
-        self.similarity = programs.jit(method.similarity)
-        self.adapt = programs.jit(self._adapt)
-        self.adapt_to_few = programs.jit(self._adapt, compiler_options=programs.HASTY)
-        self.logits = programs.jit(method.predict)
-        self.own_logits = programs.jit(method.classify)
-        self.answer = programs.jit(self._answer)
-        self.winners = programs.jit(self._winners)
+        jit = functools.partial(programs.stored, settings=method.config.to_json())
+        self.embed, self.views, self.signature = map(
+            jit, (method.embed, method.views, method.signature)
+        )
+        self.similarity, self.logits = jit(method.similarity), jit(method.predict)
+        self.adapt = jit(self._adapt)
+        self.adapt_to_few = jit(self._adapt, compiler_options=programs.HASTY)
+        self.own_logits = jit(method.classify)
+        self.answer, self.winners = jit(self._answer), jit(self._winners)
 
     def _adapt(self, params: Params, inputs: Any, labels: Array, real: Array | None = None) -> Any:
         """Each class weighs the same in the loss, however many examples it has."""

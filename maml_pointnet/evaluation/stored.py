@@ -24,15 +24,15 @@ _EPISODE_SETTINGS = {"n_way", "k_shot", "n_query", "episodes"}
 
 def evaluate(source: Path | None, *, checkpoint: str = "best", **options: Any) -> Results:
     """Measures a model once, with the options of `MetaTest.measure`."""
-    return MetaTest(source, checkpoint).measure(**options)
+    return MetaTest(source, checkpoint, once=True).measure(**options)
 
 
 class MetaTest:
     """Measures what `model.load` loads, and keeps the data, features and programs for next time."""
 
-    def __init__(self, source: Path | None, checkpoint: str = "best") -> None:
+    def __init__(self, source: Path | None, checkpoint: str = "best", once: bool = False) -> None:
         self.model = model.load(source, checkpoint)
-        self._source = source
+        self._source, self._once = source, once
         self.corpus = functools.cache(self._load_corpus)
         self._shapes = functools.cache(self._choose_shapes)
         self._evaluators: dict[tuple, Evaluator] = {}
@@ -72,7 +72,9 @@ class MetaTest:
             pool = augment.perturbed(pool, perturb, evaluator.seed) if perturb else pool
             pool = pool if keeps_size(size) else pool._replace(radius=None)
             params = devices.replicate(tested.params)
-            self._pools[key] = evaluator.embedded(params, pool) if episodic else pool
+            # A single measurement embeds only the shapes that its episodes draw.
+            is_kept = episodic and not self._once
+            self._pools[key] = evaluator.embedded(params, pool) if is_kept else pool
         results = measure(evaluator, tested, corpus, self._pools[key], protocol)
         return results | {"perturb": perturb, "size": size, "part": held_out, "unseen": unseen}
 

@@ -135,7 +135,8 @@ async def _run_all(waiting: Iterator[Job], slots: list[dict[str, str]]) -> dict[
 
     task = asyncio.current_task()
     assert task
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    # Windows has no such handlers, and there asyncio itself answers Ctrl-C.
+    for number in () if os.name == "nt" else (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     async with asyncio.TaskGroup() as group:

@@ -129,7 +129,7 @@ class CueMaml(Pretrained):
 
     def without_size(self, inputs: Packed) -> Packed:
         cues = Cues.unpacked(inputs)
-        unknown = jnp.zeros_like(cues.has_size)
+        unknown = 0 * cues.has_size
         return cues._replace(log_radius=unknown, has_size=unknown).packed()
 
     def similarity(self, params: Params, a: Packed, b: Packed) -> Float[Array, "a b"]:

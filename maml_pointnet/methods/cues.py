@@ -4,7 +4,7 @@ There are three cues: the shape as it stands, the shape in any pose, and the tru
 a few similarities, which are 1 for equal clouds.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -67,14 +67,16 @@ class Cues(NamedTuple):
         return self._replace(whole=whole, upright=upright, extents=extents)
 
     def packed(self) -> Float[Array, "*clouds all"]:
-        return jnp.concatenate([part.reshape(*self.scanned.shape, -1) for part in self], -1)
+        xp: Any = self.scanned.__array_namespace__()  # NumPy's arrays stay on the host
+        return xp.concatenate([part.reshape(*self.scanned.shape, -1) for part in self], -1)
 
     @classmethod
     def unpacked(cls, packed: Float[Array, "*clouds all"]) -> Self:
         features, numbers = packed[..., :-12].reshape(*packed.shape[:-1], 10, -1), packed[..., -12:]
-        whole, upright, poses = jnp.split(features, [2, 4], axis=-2)
+        xp: Any = packed.__array_namespace__()
+        whole, upright, poses = xp.split(features, [2, 4], axis=-2)
         extents = numbers[..., :9].reshape(*packed.shape[:-1], 3, 3)
-        return cls(whole, upright, poses, extents, *jnp.unstack(numbers[..., 9:], axis=-1))
+        return cls(whole, upright, poses, extents, *xp.unstack(numbers[..., 9:], axis=-1))
 
 
 def initial_metric() -> Params:

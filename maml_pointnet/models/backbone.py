@@ -8,11 +8,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from data_prep.errors import UserError
 from maml_pointnet.models import geometry
+from maml_pointnet.runtime import programs
 
 Params = Any  # any tree of arrays
 
@@ -71,14 +71,14 @@ class Backbone:
             surface = geometry.Surface.of(*cloud, len(cloud[1][: self.described]), self.radii)
             ups, poses = jax.vmap(surface.own_heading)(jnp.asarray(_Z_OR_Y_UP)), surface.own_poses()
             features = [
-                lax.map(functools.partial(encode, part), turns)[:, 0]
+                programs.map_clouds(functools.partial(encode, part), turns)[:, 0]
                 for part, turns in ((surface, ups), (surface.first(self.posed), poses))
             ]
             extents = geometry.extents(*cloud, jnp.concatenate([poses[-1:], ups]))
             longest_first = jnp.sort(extents[0], descending=True)
             return Posed(jnp.concatenate(features), extents.at[0].set(longest_first))
 
-        return lax.map(of_cloud, (clouds.points, clouds.mask))
+        return programs.map_clouds(of_cloud, (clouds.points, clouds.mask))
 
     def init(self, key: PRNGKeyArray) -> Params:
         return self.module.init(key, *self.preprocess(_one_point()))["params"]
@@ -119,7 +119,7 @@ class Backbone:
         # Episodes put the real points first, in random order, so this drops points at random.
         kept = mask[:, : self.training_points if training else self.described]
         describe = functools.partial(geometry.describe, count=kept.shape[1], radii=self.radii)
-        return lax.map(lambda cloud: describe(*cloud), (points, mask)).mT, kept
+        return programs.map_clouds(lambda cloud: describe(*cloud), (points, mask)).mT, kept
 
 
 def single(radius: np.ndarray) -> np.ndarray:

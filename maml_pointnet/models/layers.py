@@ -15,6 +15,7 @@ from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Float
 
 from maml_pointnet.models.pooling import critical_points, max_pool
+from maml_pointnet.runtime.programs import unfused
 
 EPSILON = 1e-5
 _ENOUGH_CLOUDS = 6
@@ -138,18 +139,23 @@ def rectified_layer(x: Points, kernel: Float[Array, "outputs width"], shift: Arr
         kernels = jnp.broadcast_to(kernel.T, (len(x.values), *kernel.T.shape))
     else:
         kernels = x.transform @ kernel.T
-    return Points.of(_masked_relu(x.values @ kernels + shift, x.mask[..., None]), x.mask)
+    return Points.of(_masked_relu(x.values @ unfused(kernels) + shift, x.mask[..., None]), x.mask)
+
+
+def _over_points(a: Array, b: Array) -> Array:
+    """Gives each cloud's `a.T @ b`."""
+    return unfused(lax.dot_general(a, b, (((1,), (1,)), ((0,), (0,)))))
 
 
 @jax.custom_jvp
 def _gram(x: Array) -> Array:
-    return lax.dot_general(x, x, (((1,), (1,)), ((0,), (0,))))
+    return _over_points(x, x)
 
 
 @_gram.defjvp
 def _gram_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     # The product rule's two terms are each other's transpose, so one product gives both.
-    half = lax.dot_general(primals[0], tangents[0], (((1,), (1,)), ((0,), (0,))))
+    half = _over_points(primals[0], tangents[0])
     return _gram(*primals), half + half.mT
 
 

@@ -12,6 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from maml_pointnet.models.backbone import Clouds
+from maml_pointnet.runtime import programs
 
 Points = Float[Array, "rows 3"]
 Mask = Bool[Array, " rows"]
@@ -112,7 +113,7 @@ def from_all_around(shape: Clouds, count: int) -> Clouds:
         seen = look(points, mask, camera, 6.0)
         return normalised(points, returns(seen, jax.random.key(0)))
 
-    views, masks, radius = lax.map(view, jnp.arange(count, dtype=points.dtype))
+    views, masks, radius = programs.map_clouds(view, jnp.arange(count, dtype=points.dtype))
     return Clouds(views, masks, None if shape.radius is None else shape.radius * radius)
 
 
@@ -144,7 +145,9 @@ def sometimes(
         return *lax.cond(happens, changed, lambda: same), happens
 
     keys = jax.random.split(key, len(chances))
-    points, mask, radius, changed = lax.map(one, (clouds.points, clouds.mask, chances, keys))
+    points, mask, radius, changed = programs.map_clouds(
+        one, (clouds.points, clouds.mask, chances, keys)
+    )
     return Clouds(points, mask, None if clouds.radius is None else clouds.radius * radius), changed
 
 

@@ -1,5 +1,6 @@
 """What a classifier keeps of its examples, and their place in its file. It needs no scan again."""
 
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from maml_pointnet.prediction import labels as labelling
 from maml_pointnet.prediction.reading import Cloud, Reader, examples_like, joined, name_of
 from maml_pointnet.runs import files
 from maml_pointnet.runs.model import Model
+from maml_pointnet.runtime import devices
 
 SKETCH_POINTS = 768
 
@@ -35,18 +37,23 @@ class Catalogue(NamedTuple):
         """Reads examples. One that is a scene gives each of its objects."""
         if scenes not in SUPPORT_SCENES:
             raise UserError(f"support_scene is {scenes!r}. Choose {', '.join(SUPPORT_SCENES)}.")
-        found, faults = [], []
-        for index, cloud in enumerate(clouds):
-            try:
-                samples = _objects(cloud, name_of(cloud, index), read.sampling, scenes)
-            except UserError as fault:
-                faults.append(str(fault))
-                continue
-            for name, one in {} if faults else samples.items():
-                found.append((read.embed(one, as_example=True), index, name, sketch(one.points)))
+        faults: list[str] = []
+        noted: list[tuple[int, str, np.ndarray]] = []
+
+        def samples() -> Iterator[sampling.Cloud]:
+            for index, cloud in enumerate(clouds):
+                try:
+                    found = _objects(cloud, name_of(cloud, index), read.sampling, scenes)
+                except UserError as fault:
+                    faults.append(str(fault))
+                if not faults:
+                    noted.extend((index, name, sketch(one.points)) for name, one in found.items())
+                    yield from found.values()
+
+        inputs = [*devices.side_by_side(lambda one: read.embed(one, as_example=True), samples())]
         if faults:
             raise UserError("\n  ".join(["mend or remove these examples:", *faults]))
-        inputs, rows, names, sketches = map(list, zip(*found, strict=True))
+        rows, names, sketches = map(list, zip(*noted, strict=True))
         return cls(joined(inputs), labels[rows], np.array(names, object), np.array(sketches))
 
     def plus(self, other: "Catalogue") -> "Catalogue":

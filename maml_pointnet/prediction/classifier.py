@@ -3,7 +3,7 @@
 import itertools
 import numbers
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, Self
 
@@ -179,11 +179,13 @@ class FewShotClassifier:
         support = self.support
         self._check(self.model_, self.classes_)
         read = self._reader(support.model)
-        asked = (
-            (cloud, None if isinstance(cloud, UserError) else support.ask(read.embed(cloud)))
-            for cloud in read.samples(clouds)
-        )
-        for cloud, reply in devices.one_ahead(asked):  # reads the next file while the device works
+
+        def ask(cloud: Sample | UserError) -> tuple[Any, Any]:
+            return cloud, None if isinstance(cloud, UserError) else support.ask(read.embed(cloud))
+
+        # An iterator may be a live camera, whose answers must not wait for its next clouds.
+        each = devices.side_by_side if isinstance(clouds, Sized) else map
+        for cloud, reply in each(ask, read.samples(clouds)):
             yield cloud if isinstance(cloud, UserError) else self._answer(cloud, reply)
 
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
@@ -242,7 +244,7 @@ class FewShotClassifier:
             _need_two(self.classes_)
             inputs, labels = self.catalogue_.inputs, labelling.classes(self.catalogue_.labels)[1]
             if not keeps_size(self.size):
-                inputs = jax.device_get(self.model_.method.without_size(inputs))
+                inputs = self.model_.method.without_size(inputs)
             self._supports[self.size] = SupportSet(self.model_, inputs, labels)
         return self._supports[self.size]
 

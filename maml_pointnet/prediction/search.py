@@ -19,7 +19,7 @@ from maml_pointnet.prediction.classifier import FewShotClassifier
 from maml_pointnet.prediction.reading import Reader, joined
 from maml_pointnet.prediction.scans import Faults
 from maml_pointnet.runs import model as models
-from maml_pointnet.runtime import progress, tables
+from maml_pointnet.runtime import devices, progress, tables
 
 _BLOCK = 128  # shapes compared at once, so that one compiled program serves any library
 
@@ -69,14 +69,19 @@ class Library:
                 "library", len(self._files), "shape", iterable=self._files, leave=False
             )
             samples = self._shapes.samples(bar)
-            found = {
-                file: self._shapes.embed(cloud, with_views)
-                for file, cloud in self._faults.passed(self._files, samples)
-            }
+            good: list[File] = []
+
+            def clouds() -> Iterator[Any]:
+                for file, cloud in self._faults.passed(self._files, samples):
+                    good.append(file)
+                    yield cloud
+
+            found = [
+                *devices.side_by_side(lambda one: self._shapes.embed(one, with_views), clouds())
+            ]
             if not found:
                 raise UserError("none of the library's shapes could be read.")
-            self._files, names = list(found), [file.shown for file in found]
-            inputs = joined(list(found.values()))
+            self._files, names, inputs = good, [file.shown for file in good], joined(found)
         rows = np.resize(np.arange(len(names)), (-(-len(names) // _BLOCK), _BLOCK))
         return names, [jax.device_put(select(inputs, block)) for block in rows]
 

@@ -21,7 +21,7 @@ from maml_pointnet.methods.interface import Draw, Examples, Method
 from maml_pointnet.models.backbone import Params
 from maml_pointnet.runs import files, formats
 from maml_pointnet.runs.folder import RunFolder, belongs_to_a_run
-from maml_pointnet.runtime import devices
+from maml_pointnet.runtime import devices, traces
 
 BUNDLED = Path(__file__).parents[1] / "bundled.npz"
 _NOTED = {"config", "train_classes", "step", "temperature", "data_crc32", "classifier"}
@@ -174,5 +174,9 @@ def _method(text: str) -> Method:
 
 @functools.lru_cache(8)
 def _shapes(method: Method, classes: int) -> Params:
-    with jax.enable_x64(False):
+    def shapes() -> Params:
         return jax.eval_shape(lambda: initial_params(method, classes))
+
+    with jax.enable_x64(False):
+        key = method.config.to_json(), classes
+        return traces.remembered(shapes, key, traces.of_this_command())

@@ -1,10 +1,12 @@
 """The devices of every host, as one mesh over which tasks are divided."""
 
+import collections
 import functools
 import itertools
 import platform
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ AXIS = "tasks"
 # About 4 GB of activations in a second-order step.
 _ACCELERATOR_POINTS = 250_000
 _ACCELERATOR_STEPS = 50
+_MOST_THREADS = 8  # beyond which Python's own share of the work is the limit
 
 
 @functools.cache
@@ -79,15 +82,32 @@ def copy_to_host(tree: Any) -> Any:
     return jax.tree.map(lambda value: np.array(value.addressable_data(0)), tree)
 
 
-def one_ahead[Item](items: Iterable[Item]) -> Iterator[Item]:
-    """Yields each item once the next is made, so that a device's queue is never empty."""
-    return (item for item, _ in itertools.pairwise(itertools.chain[Any](items, [None])))
-
-
 def fetch_late(results: Iterable[Any]) -> Iterator[Any]:
     """Fetches each result to the host: on an accelerator, once the next is queued."""
     # On a CPU, queued work would only compete with the host and put off an answer to Ctrl-C.
-    return map(jax.device_get, results if is_cpu() else one_ahead(results))
+    if not is_cpu():
+        results = (item for item, _ in itertools.pairwise(itertools.chain(results, [None])))
+    return map(jax.device_get, results)
+
+
+def side_by_side(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Maps `work` in order, on a few threads, and fetches its results to the host.
+
+    One small program on each core is faster than all cores on each program.
+    """
+
+    def fetched(item: Any) -> Any:
+        return jax.device_get(work(item))
+
+    items, threads = iter(items), min(available_cores() + 1, _MOST_THREADS)
+    yield from map(fetched, itertools.islice(items, 1))  # so that only one thread compiles
+    with futures.ThreadPoolExecutor(threads) as pool:
+        pending = collections.deque[futures.Future]()
+        for item in items:
+            pending.append(pool.submit(fetched, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def from_all_hosts(value: int) -> list[int]:

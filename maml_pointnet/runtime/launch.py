@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import sys
+from pathlib import Path
 
 from data_prep.parallel import available_cores
 from maml_pointnet.runtime import cache
@@ -15,9 +16,9 @@ def use_huge_pages() -> None:
     """Restarts this command with glibc's allocator on huge pages, unless the user has tuned it.
 
     XLA maps fresh scratch memory for every step on a CPU, and in small pages the faults take a
-    seventh of the step. glibc reads the setting only when a process starts.
+    seventh of the step. glibc reads the setting only when a process starts. A GPU has no such cost.
     """
-    if _GLIBC and "GLIBC_TUNABLES" not in os.environ:
+    if _GLIBC and "GLIBC_TUNABLES" not in os.environ and not Path("/dev/nvidiactl").exists():
         environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
@@ -36,6 +37,8 @@ def start_jax(
     With a `coordinator`, host 0's ADDRESS:PORT, this process is that `index` among so many `hosts`.
     A `hasty` command has so little work that optimising its programs would not pay.
     """
+    # By default JAX takes most of a GPU's memory at once, which starves any other process.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax  # not at the top, where `use_huge_pages` would import it twice
 
     cache.prune()

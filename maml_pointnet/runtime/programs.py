@@ -1,9 +1,7 @@
 """Turns pure functions into compiled programs that are exact, small in memory and quick to load."""
 
 import functools
-import hashlib
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +11,9 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
-from maml_pointnet.runtime import cache, devices, launch
+from maml_pointnet.runtime import devices, launch, traces
 
-# Read on import, so that it describes the code that runs even if the files change later.
-_CODE = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+_ACCELERATOR_CLOUDS = 128  # whose neighbourhoods take up to 3 GB
 # For a program that runs for milliseconds: it compiles in half the time, and runs half as fast.
 HASTY = {"xla_backend_optimization_level": 0}
 
@@ -46,6 +43,16 @@ def repeat(step: Callable[[Any, Any], tuple[Any, Any]], state: Any, count: int) 
         early_step = jax.checkpoint(step, policy=keep, prevent_cse=False)
         state, _ = lax.scan(early_step, state, jnp.arange(count - 1))
     return step(state, count - 1)
+
+
+def unfused(value: Array) -> Array:
+    """Keeps a product and a sum of it apart, in derivatives too. Fused, a CPU runs them slower."""
+    return lax.optimization_barrier(value) if devices.is_cpu() else value
+
+
+def map_clouds(function: Callable[[Any], Any], clouds: Any) -> Any:
+    """Maps over the first axis: singly on a CPU, whose cache a cloud fills, or else in batches."""
+    return lax.map(function, clouds, batch_size=None if devices.is_cpu() else _ACCELERATOR_CLOUDS)
 
 
 def map_tasks(function: Callable[[Array], Any], tasks: Array) -> Any:
@@ -94,35 +101,26 @@ class DeviceMap:
 def compile_update(
     update: Callable[..., Any], state: Any, data: Any, *, settings: object, folder: Path | None
 ) -> Callable[..., Any]:
-    """Compiles `update(state, data) -> (state, array)`, to overwrite `state` in place.
-
-    JAX's own cache is keyed by the traced program, so each launch would spend seconds on tracing a
-    second derivative. The trace is kept in `folder`, keyed by everything that it can depend on:
-    the repr of `settings` must cover whatever `update` closes over.
-    """
-    leaves = jax.tree.leaves(state), jax.tree.leaves(data)
-    state_tree, trees = jax.tree.structure(state), jax.tree.structure((state, data))
-
-    def flat_update(state: list, data: list) -> tuple[list, Array]:
-        state, array = update(*jax.tree.unflatten(trees, [*state, *data]))
-        return jax.tree.leaves(state), array
-
-    versions = [metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")]
-    shapes = jax.tree.map(lambda leaf: (leaf.shape, leaf.dtype), leaves)
-    key = _CODE, versions, settings, shapes, devices.describe(), jax.config.values
-    path = folder and folder / f"trace-{hashlib.sha256(repr(key).encode()).hexdigest()}"
-    if not (path and (trace := cache.read(path))):
-        trace = bytes(jax.export.export(jax.jit(flat_update))(*leaves).serialize())
-        if path:
-            cache.write(path, trace)
-
-    call = jax.export.deserialize(bytearray(trace)).call
+    """Compiles `update(state, data) -> (state, array)`, to overwrite `state` in place."""
+    call = traces.kept(update, (state, data), settings, folder)
     program = jax.jit(call, donate_argnums=0, out_shardings=devices.everywhere())
-    compiled = program.lower(*leaves).compile()
+    compiled = program.lower(state, data).compile()
     launch.release_freed_memory()
+    return compiled
 
-    def run(state: Any, data: Any) -> tuple[Any, Array]:
-        state, array = compiled(jax.tree.leaves(state), jax.tree.leaves(data))
-        return jax.tree.unflatten(state_tree, state), array
 
-    return run
+def stored(function: Callable[..., Any], settings: object, **options: Any) -> Callable[..., Any]:
+    """Does what `jit` does, and in a command keeps each trace for the next launch."""
+    folder = traces.of_this_command()
+    plain, loaded = jit(function, **options), dict[Any, Callable[..., Any]]()
+
+    def call(*arguments: Any) -> Any:
+        leaves, tree = jax.tree.flatten(arguments)
+        if not folder or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return plain(*arguments)
+        if (key := (tree, *((leaf.shape, leaf.dtype) for leaf in leaves))) not in loaded:
+            trace = traces.kept(jit(function), arguments, (settings, function.__name__), folder)
+            loaded[key] = jax.jit(trace, **options)
+        return loaded[key](*arguments)
+
+    return call

@@ -10,6 +10,7 @@ from scipy.stats import chisquare
 from data_prep.errors import UserError
 from data_prep.store import Dataset
 from maml_pointnet.data.augment import Augmentation
+from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.episodes import Pool, Sampler, member_table
 from maml_pointnet.models.backbone import Clouds
 
@@ -133,3 +134,9 @@ def test_a_weighted_batch_draws_shapes_equally_and_weighs_small_classes_more():
     assert chisquare(np.bincount(shapes, minlength=len(LABEL))[allowed]).pvalue > 0.001
     np.testing.assert_array_equal(np.array([1, 2, 5])[labels], LABEL[shapes])
     np.testing.assert_allclose(weights, np.array([9, 12, 20])[labels] ** -0.5, rtol=1e-6)
+
+
+def test_the_devices_share_the_loaded_points(project):
+    corpus = Corpus(project.data)
+    shards = corpus.pool(corpus.data.label >= 0).points.addressable_shards
+    assert {s.data.unsafe_buffer_pointer() for s in shards} == {corpus.data.points.ctypes.data}

@@ -56,7 +56,7 @@ def test_damaged_content_is_refused(path, damage, cause):
 
 
 def test_missing_foreign_and_truncated_files_are_refused(path):
-    with pytest.raises(UserError, match=r"does not exist.*data_prep\.modelnet40"):
+    with pytest.raises(UserError, match=r"does not exist.*prepare modelnet40"):
         store.load(path.with_name("absent.h5"))
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(UserError, match="truncated"):

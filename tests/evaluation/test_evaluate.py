@@ -11,6 +11,7 @@ from data_prep.sampling import Sampling
 from maml_pointnet import FewShotClassifier
 from maml_pointnet.data.corpus import Corpus
 from maml_pointnet.data.episodes import Sampler
+from maml_pointnet.evaluation import evaluator as protocols
 from maml_pointnet.evaluation.evaluator import Evaluator
 from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.methods.interface import Method
@@ -142,3 +143,27 @@ def test_an_episode_gets_the_probabilities_that_a_user_would(project, finished, 
         np.testing.assert_allclose(
             classifier.predict_proba(data.points[queries]), expected, atol=2e-3
         )
+
+
+def test_only_the_shapes_that_are_drawn_are_embedded(project, monkeypatch):
+    class Extents(NearestExtent):
+        embeds = True
+
+        def embed(self, params, clouds):
+            return clouds.points.max(1)
+
+        def adapt(self, params, support):
+            return support.inputs.reshape(3, 2, 3).mean(1)
+
+        def predict(self, params, means, queries):
+            return -jnp.square(queries[:, None] - means).sum(-1)
+
+    corpus = Corpus(project.data)
+    pool, counts, each = corpus.pool(corpus.data.label >= 0), [], protocols._each
+    monkeypatch.setattr(protocols, "_each", lambda *a: counts.append(len(a[2])) or each(*a))
+    task = {"k_shot": 2, "n_query": 4, "num_points": 2500, "evaluation__seed": 5}
+
+    found = Evaluator(on_features(Extents, **task)).episodes({}, pool, 3)
+
+    assert counts[0] == len(np.union1d(found.support, found.queries)) <= 3 * 18
+    np.testing.assert_allclose(found.logits, evaluator(2500).episodes({}, pool, 3).logits, 1e-5)

@@ -19,8 +19,10 @@ def test_search_finds_a_real_point_with_the_largest_score(search, points, seed, 
     mask[np.arange(3), rng.integers(0, points, 3)] = True
     x[~mask] = 1000
 
-    winners = np.asarray(jax.jit(search)(x, mask, kernel))
+    scores, winners = jax.device_get(jax.jit(search)(x, mask, kernel))
 
+    np.testing.assert_array_equal(jax.jit(pooling.max_pool)(x, mask, kernel), scores)
+    np.testing.assert_array_equal(scores, np.where(mask[..., None], x @ kernel.T, -np.inf).max(1))
     for cloud, real, rows in zip(x, mask, winners, strict=True):
         assert real[rows].all()
         np.testing.assert_array_equal(

@@ -109,6 +109,20 @@ def test_a_new_cloud_size_compiles_nothing(fitted, scan, caplog):
     assert not caplog.records
 
 
+def test_another_number_of_examples_compiles_nothing(scan, caplog):
+    examples, labels = bolts(40, 7, 0), [0, 1] * 3 + [0]
+    FewShotClassifier(size="off").fit(examples[:4], labels[:4]).predict([scan])
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        FewShotClassifier(size="off").fit(examples, labels).predict([scan])
+    assert not caplog.records
+
+
+def test_an_iterators_cloud_is_answered_before_the_next_is_taken(fitted, scan):
+    taken = []
+    answers = fitted.answers(taken.append(index) or scan for index in range(3))
+    assert [len(taken) for _ in answers] == [1, 2, 3]
+
+
 def test_more_examples_do_not_make_a_class_likelier(parts, scan):
     paths, labels = (column[2:5] for column in labelled(parts / "examples"))
     once = FewShotClassifier().fit(paths, labels)

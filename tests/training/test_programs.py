@@ -28,7 +28,7 @@ def test_a_trace_is_reused_until_anything_that_it_depends_on_changes(scaled, mon
     assert scaled(3, size=1) == ([3], 3)
     with jax.default_matmul_precision("bfloat16"):
         assert scaled(2) == ([2, 2], 4)
-    monkeypatch.setattr(programs, "_CODE", "another release")
+    monkeypatch.setattr("maml_pointnet.runtime.traces._CODE", "another release")
     assert scaled(2) == ([2, 2], 5)
 
 

@@ -40,7 +40,7 @@ def test_tensorboard_reads_the_same_figures(finished):
 def test_the_printed_command_repeats_the_meta_test(project, finished, tmp_path):
     workdir, output = finished
     *command, flag = shlex.split(output.stdout.splitlines()[-1])
-    assert command == ["python", "-m", "maml_pointnet.evaluate"]
+    assert command == ["maml-pointnet", "evaluate"]
     project.run("evaluate", flag, f"--out={tmp_path / 'results.json'}", devices=2)
     for key in ("accuracy", "ci95", "episodes", "classes", "step"):
         assert results(tmp_path)[key] == results(workdir)[key]
