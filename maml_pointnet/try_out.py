@@ -21,7 +21,7 @@ def main() -> None:
     out = Path(FLAGS.out).expanduser()
     with futures.ThreadPoolExecutor() as pool:  # on the other core, while the libraries load
         written = pool.submit(machine_parts.write_samples, out)
-        launch.start_jax(tasks=1, hasty=True)
+        launch.start_jax(tasks=1)
 
         from maml_pointnet.prediction.scans import Options, classify_scans
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -19,6 +20,7 @@ jaxtyping.install_import_hook("maml_pointnet", f"{shapes.__name__}.checked")
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(200_000)  # as the commands do, for quicker tracing
 os.environ["JAX_PLATFORMS"] = "cpu"  # for the commands that the tests start, too
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 3)

@@ -1,8 +1,6 @@
 """Runs the documentation's examples as they are written."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -18,11 +16,10 @@ def scripts(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if scripts(p)], ids=lambda p: p.name)
-def test_the_python_examples_run(page, tmp_path):
+def test_the_python_examples_run(page, tmp_path, monkeypatch):
     machine_parts.write_samples(tmp_path / "try")
-    command = [sys.executable, "-c", "\n".join(scripts(page))]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(scripts(page)), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -30,7 +30,7 @@ def test_training_evaluating_and_predicting_use_full_float32(project, parts, pro
     project.train(f"--workdir={tmp_path / 'run'}", config="fast", devices=2)
     project.run("predict", f"--support={parts / 'examples'}", min((parts / "scans").iterdir()))
     assert results(tmp_path / "run")["precision"] == "float32"
-    assert len(products()) >= 6
+    assert len(products()) >= 4
     assert {precision for _, precision in products()} == {"HIGHEST"}
 
 

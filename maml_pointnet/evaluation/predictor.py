@@ -30,12 +30,11 @@ class Predictor:
     def __init__(self, method: Method) -> None:
         self.method = method
         jit = functools.partial(programs.stored, settings=method.config.to_json())
-        self.embed, self.views, self.signature = map(
-            jit, (method.embed, method.views, method.signature)
-        )
+        self.embed, self.views = jit(method.embed, effort=1), jit(method.views, effort=1)
+        self.signature = jit(method.signature)
         self.similarity, self.logits = jit(method.similarity), jit(method.predict)
         self.adapt = jit(self._adapt)
-        self.adapt_to_few = jit(self._adapt, compiler_options=programs.HASTY)
+        self.adapt_to_few = jit(self._adapt, effort=0)
         self.own_logits = jit(method.classify)
         self.answer, self.winners = jit(self._answer), jit(self._winners)
 

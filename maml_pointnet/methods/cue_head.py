@@ -65,7 +65,7 @@ def initial_params() -> Params:
 
 def adapt(head: Params, support: Examples, way: int, steps: int, second_order: bool) -> Adapted:
     """Fits the regressions. `support.inputs` is [examples, views, all], and weights of 0 pad it."""
-    packed, labels, weights = support
+    packed, labels, weights = support._replace(inputs=jnp.asarray(support.inputs))
     count, real = len(labels), jnp.ones(len(labels), bool) if weights is None else weights > 0
     members = jax.nn.one_hot(labels, way, dtype=packed.dtype) * real[:, None]
 

@@ -1,6 +1,7 @@
 """Process-wide settings: the allocator, the caches, and JAX's devices."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 from data_prep.parallel import available_cores
 from maml_pointnet.runtime import cache
 
+# Importing and tracing make millions of objects that last, which Python would sift again and again.
+_YOUNG_OBJECTS = 200_000
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
 
@@ -29,21 +32,17 @@ def release_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def start_jax(
-    tasks: int, coordinator: str | None = None, hosts: int = 1, index: int = 0, hasty: bool = False
-) -> None:
+def start_jax(tasks: int, coordinator: str | None = None, hosts: int = 1, index: int = 0) -> None:
     """Sets JAX up to work on `tasks` tasks at a time. JAX's own variables take precedence.
 
     With a `coordinator`, host 0's ADDRESS:PORT, this process is that `index` among so many `hosts`.
-    A `hasty` command has so little work that optimising its programs would not pay.
     """
+    gc.set_threshold(_YOUNG_OBJECTS)
     # By default JAX takes most of a GPU's memory at once, which starves any other process.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax  # not at the top, where `use_huge_pages` would import it twice
 
     cache.prune()
-    if hasty:
-        jax.config.update("jax_disable_most_optimizations", True)
     if not jax.config.values["jax_compilation_cache_dir"]:
         cache.replace_damaged_programs()
         jax.config.update("jax_compilation_cache_dir", str(cache.folder()))

@@ -14,8 +14,6 @@ from jax.sharding import PartitionSpec
 from maml_pointnet.runtime import devices, launch, traces
 
 _ACCELERATOR_CLOUDS = 128  # whose neighbourhoods take up to 3 GB
-# For a program that runs for milliseconds: it compiles in half the time, and runs half as fast.
-HASTY = {"xla_backend_optimization_level": 0}
 
 
 def jit(function: Callable[..., Any], precision: str = "float32", **options: Any) -> Any:
@@ -109,18 +107,28 @@ def compile_update(
     return compiled
 
 
-def stored(function: Callable[..., Any], settings: object, **options: Any) -> Callable[..., Any]:
-    """Does what `jit` does, and in a command keeps each trace for the next launch."""
-    folder = traces.of_this_command()
-    plain, loaded = jit(function, **options), dict[Any, Callable[..., Any]]()
+def stored(function: Callable[..., Any], settings: object, effort: int = 2) -> Callable[..., Any]:
+    """Does what `jit` does, and in a command keeps each trace for the next launch.
+
+    At an `effort` of 1 it compiles a fifth sooner. At 0 it compiles in half the time, and runs half
+    as fast, which suits a program of milliseconds.
+    """
+    options = dict[str, Any]()
+    if effort < 2:
+        options["compiler_options"] = {"xla_backend_optimization_level": effort}
+    # Otherwise an array from the host and one from a program would each be compiled for.
+    options["in_shardings"] = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+    folder, inner, loaded = traces.of_this_command(), jit(function), dict[Any, Any]()
 
     def call(*arguments: Any) -> Any:
         leaves, tree = jax.tree.flatten(arguments)
-        if not folder or any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-            return plain(*arguments)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return inner(*arguments)
         if (key := (tree, *((leaf.shape, leaf.dtype) for leaf in leaves))) not in loaded:
-            trace = traces.kept(jit(function), arguments, (settings, function.__name__), folder)
-            loaded[key] = jax.jit(trace, **options)
+            name = settings, function.__name__
+            loaded[key] = jax.jit(
+                traces.kept(inner, arguments, name, folder) if folder else inner, **options
+            )
         return loaded[key](*arguments)
 
     return call
