@@ -71,6 +71,16 @@ def published() -> None:
     print_row("modelnet40-fs", *(mean([subject.accuracies(5, shot, 700)]) for shot in (1, 5)))
 
 
+def recent() -> None:
+    """Ten trials in each fold, whose ten test classes are as few as a 10-way task needs."""
+    folds = [on_test_classes(fold(f"cv4:{index}")) for index in range(4)]
+    print_header("task", "mean", *(f"cv4:{index}" for index in range(4)), "over 100 trials")
+    for cell in itertools.product((5, 10), (10, 20)):
+        found = [one.accuracies(*cell, 100, n_query=20) for one in folds]
+        each = (f"{100 * trials[:10].mean():.1f}" for trials in found)
+        print_row("{}×{}".format(*cell), mean(trials[:10] for trials in found), *each, mean(found))
+
+
 def half() -> None:
     whole, cut = (on_test_classes(fold("paper:0"), change) for change in ("", "half"))
     print_header("points lost", *("{}×{}".format(*cell) for cell in _THREE_CELLS))
@@ -132,7 +142,10 @@ SECTIONS = {
     "adaptation": lambda: real_scans.adaptation(shipped(), scan_sets()),
     "unknown": lambda: strangers.unknown(shipped(), scan_sets()),
     "search": lambda: strangers.search(shipped(), scan_sets()),
-    **{table.__name__: table for table in (bundled, ablation, half, paper, published, proto_maml)},
+    **{
+        table.__name__: table
+        for table in (bundled, ablation, half, paper, published, recent, proto_maml)
+    },
 }
 
 

@@ -1,11 +1,12 @@
 """How a command tells its user about a mistake: one message, a non-zero exit, no traceback."""
 
+import difflib
 import functools
 import inspect
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from absl import app, flags
@@ -17,7 +18,16 @@ class UserError(ValueError):
     """A fault in what the user gave us. The message names the cause and the remedy."""
 
 
-def run_command(main: Callable[..., None], define_flags: Callable[[], object] = object) -> NoReturn:
+def nearest_hint(name: str, known: Iterable[str]) -> str:
+    """Gives a sentence to add to a message about a misspelt name, if any is near."""
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, known, 1))
+
+
+def run_command(
+    main: Callable[..., None],
+    define_flags: Callable[[], object] = object,
+    more_help: Callable[[], str] = str,
+) -> NoReturn:
     """Parses the flags and calls `main`, with the other arguments if it takes `*arguments`."""
 
     def start(argv: list[str]) -> None:
@@ -27,7 +37,7 @@ def run_command(main: Callable[..., None], define_flags: Callable[[], object] = 
         main(*argv[1:])
 
     try:
-        app.run(start, flags_parser=functools.partial(_parse_flags, define_flags))
+        app.run(start, flags_parser=functools.partial(_parse_flags, define_flags, more_help))
     except BrokenPipeError:  # as in `... | head`, whose reader has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -38,11 +48,13 @@ def run_command(main: Callable[..., None], define_flags: Callable[[], object] = 
     sys.exit(0)
 
 
-def _parse_flags(define_flags: Callable[[], object], argv: list[str]) -> list[str]:
+def _parse_flags(
+    define_flags: Callable[[], object], more_help: Callable[[], str], argv: list[str]
+) -> list[str]:
     try:
         define_flags()
         if {"-h", "--help"} & {*argv[1:]}:
-            print(flag_help.of_command())
+            print(f"{flag_help.of_command()}\n\n{more_help()}".strip())
             sys.exit(0)
         return flags.FLAGS(argv)
     except flags.Error as error:

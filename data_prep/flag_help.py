@@ -25,7 +25,11 @@ def of_command() -> str:
 def _described(flag: flags.Flag) -> str:
     choices = "|".join(getattr(flag.parser, "enum_values", ())) or "..."
     text = flag.help.partition(">: ")[2] or flag.help
-    if not flag.boolean and isinstance(flag.default, str | int | float | list):
+    if (
+        not flag.boolean
+        and isinstance(flag.default, str | int | float | list)
+        and flag.default != ""
+    ):
         default = ",".join(flag.default) if isinstance(flag.default, list) else flag.default
         text += f" Default: {default}."
     name = f"  --{flag.name}" + ("" if flag.boolean else f"={choices}")

@@ -3,6 +3,7 @@
     maml-pointnet prepare --source=shapes/ --out=data/shapes.h5
 
 `maml-pointnet prepare modelnet40` and `maml-pointnet prepare shapenet` fetch and prepare those.
+`maml-pointnet prepare scanobjectnn` reads a copy of that.
 """
 
 import sys

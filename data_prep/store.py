@@ -113,8 +113,7 @@ def _aligned(points: h5py.Dataset, rows: int) -> np.ndarray:
         raise ValueError(f"points holds {points.dtype}, not numbers")
     shape = len(points), min(max(rows, 1), ROWS), 3
     room = np.empty(4 * math.prod(shape) + _ALIGNMENT, np.uint8)
-    array = room[-room.ctypes.data % _ALIGNMENT :][: -_ALIGNMENT + len(room)]
-    array = array.view(np.float32).reshape(shape)
+    array = np.ndarray(shape, np.float32, room, offset=-room.ctypes.data % _ALIGNMENT)
     for start in range(0, len(array), _SHAPES_AT_ONCE):  # HDF5 keeps kilobytes for each of a read
         shapes = slice(start, start + _SHAPES_AT_ONCE)
         array[shapes] = points[shapes, : shape[1]]

@@ -1,9 +1,10 @@
 """The one command, `maml-pointnet VERB`. Each verb is a module that `python -m` can run too."""
 
-import difflib
 import runpy
 import sys
 from importlib import metadata
+
+from data_prep.errors import nearest_hint
 
 VERBS = {
     "try": "label generated scans, to see it work",
@@ -21,7 +22,7 @@ VERBS = {
     "critical": "draw the points that decide an answer",
     "demo": "train on synthetic shapes, and report",
 }
-_DATA_SETS = ("folder", "modelnet40", "shapenet")
+_DATA_SETS = ("folder", "modelnet40", "shapenet", "scanobjectnn")
 _HELP = """\
 Recognises 3D objects from a few examples of each.
 
@@ -44,9 +45,7 @@ def main() -> None:
         )
         return
     if verb not in VERBS:
-        hint = "".join(
-            f" Did you mean {near}?" for near in difflib.get_close_matches(verb, VERBS, 1)
-        )
+        hint = nearest_hint(verb, VERBS)
         sys.exit(f"error: {verb!r} is no verb.{hint} `maml-pointnet -h` lists them.")
     module = f"maml_pointnet.{'try_out' if verb == 'try' else verb}"
     if verb == "prepare":

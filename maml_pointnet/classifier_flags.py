@@ -10,7 +10,7 @@ from absl import flags
 from data_prep.coordinates import UP_AXES
 from data_prep.flag_help import COLUMNS_HELP, UP_HELP
 from maml_pointnet.config import SIZE_HELP, SIZES, SUPPORT_SCENES
-from maml_pointnet.runtime import launch
+from maml_pointnet.runtime import launch, plugins
 
 FLAGS = flags.FLAGS
 
@@ -37,6 +37,7 @@ def define(*names: str, **helps: str) -> None:
     for name in (*names, *helps):
         definer, *choices, text = _SETTINGS[name]
         definer(name, None, *choices, helps.get(name, text))
+    plugins.define_flags()
     if "model" in FLAGS:
         flags.DEFINE_alias("workdir", "model")
 
@@ -54,6 +55,7 @@ def start() -> dict[str, Any]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     launch.start_jax(tasks=1)
+    plugins.import_flagged()
     given = {name: FLAGS[name].value for name in _SETTINGS if name in FLAGS}
     if "scene" in FLAGS and FLAGS.scene:
         given["support_scene"] = given["support_scene"] or "auto"

@@ -5,13 +5,14 @@ import json
 import math
 import re
 import runpy
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from data_prep.errors import UserError
+from data_prep.errors import UserError, nearest_hint
 
 # Settings on which no step depends. The data is known by its content, not by its path.
 BOOKKEEPING = ("data", "steps", "checkpoint_every", "log_every")
@@ -42,6 +43,9 @@ def defaults() -> ConfigDict:
     config.data = "data/modelnet40.h5"
     config.split = "paper:0"
     config.seed = 0
+    config.init_from = ""
+    # Filled in by training, from a split's file and from the model that it starts from.
+    config.classes = {"train": (), "validation": (), "test": (), "earlier": ()}
 
     config.n_way = 3
     config.k_shot = 3
@@ -103,6 +107,17 @@ def shipped(name: str) -> ConfigDict:
     return runpy.run_path(str(shipped_file(name)))["get_config"]()
 
 
+def described() -> str:
+    """Lists the settings for a terminal, from the tables of settings.md."""
+    text = Path(__file__).with_name("settings.md").read_text(encoding="utf-8")
+    text = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", text)
+    lines = ["settings, for --config.KEY=VALUE:"]
+    for row in re.findall(r"^\| (`.*) \|$", text, re.M):
+        keys, values, meaning = row.replace("`", "").split(" | ")
+        lines += [f"  {keys} = {values}", textwrap.indent(textwrap.fill(meaning, 90), " " * 6)]
+    return "\n".join(lines)
+
+
 def keeps_size(size: str) -> bool:
     """Reads the option that says whether true size is a cue."""
     if size not in SIZES:
@@ -136,16 +151,20 @@ def flatten(settings: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[
     return flat
 
 
+def own_group(config: ConfigDict) -> str:
+    """Names the group that holds the method's own settings."""
+    return "custom" if ":" in config.method else config.method
+
+
 def check(config: ConfigDict) -> None:
-    """Refuses settings that cannot work. A method may have a group of its own, by its name."""
+    """Refuses settings that cannot work. A method may have a group of its own."""
     settings = flatten(config)
     added = settings.keys() - flatten(defaults()).keys()
-    if unknown := [name for name in added if not name.startswith(f"{config.method}.")]:
-        raise UserError(
-            f"method {config.method} has no setting {min(unknown)}. See docs/training.md."
-        )
+    if unknown := [name for name in added if not name.startswith(f"{own_group(config)}.")]:
+        hint = nearest_hint(min(unknown), flatten(defaults()))
+        raise UserError(f"method {config.method} has no setting {min(unknown)}.{hint}")
     for name, value in settings.items():
-        if name in added:
+        if name in added or name.startswith("classes."):
             continue
         if isinstance(value, int | float):
             least = 1 if _COUNTS.fullmatch(name) else _AT_LEAST.get(name, 0)

@@ -13,7 +13,7 @@ from absl import flags
 
 from data_prep.errors import UserError, run_command
 from maml_pointnet.config import SIZE_HELP, SIZES
-from maml_pointnet.runtime import launch
+from maml_pointnet.runtime import launch, plugins
 
 FLAGS = flags.FLAGS
 _SETTINGS = {
@@ -25,7 +25,16 @@ _SETTINGS = {
     "episodes": "How many episodes.",
     "seed": "Fixes the episodes.",
 }
-_OPTIONS = ("checkpoint", "part", "protocol", "unseen", "perturb", "size", *_SETTINGS)
+_OPTIONS: tuple[str, ...] = (
+    "checkpoint",
+    "part",
+    "protocol",
+    "unseen",
+    "perturb",
+    "size",
+    *_SETTINGS,
+)
+_OPTIONS += ("save_episodes", "load_episodes")
 _MOST_CPU_DEVICES = 8
 
 
@@ -43,6 +52,9 @@ def define_flags() -> None:
     flags.DEFINE_enum("perturb", None, perturbations, "Change every cloud first.")
     flags.DEFINE_enum("size", "auto", SIZES, SIZE_HELP)
     flags.DEFINE_string("out", None, "Also write the results to this JSON file.")
+    flags.DEFINE_string("save_episodes", None, "Write the episodes' shapes to this JSON file.")
+    flags.DEFINE_string("load_episodes", None, "Take the episodes from such a file.")
+    plugins.define_flags()
     for name, text in _SETTINGS.items():
         flags.DEFINE_integer(name, None, f"{text} Default: the model's.")
 
@@ -52,7 +64,9 @@ def main() -> None:
     if FLAGS.for_report and (not source or any(FLAGS[name].present for name in (*_OPTIONS, "out"))):
         raise UserError("--for_report takes a --workdir, and at most a --data to transfer to.")
     launch.start_jax(_MOST_CPU_DEVICES)
+    plugins.import_flagged()
 
+    from maml_pointnet.evaluation.episode_files import EPISODES_FILE
     from maml_pointnet.evaluation.results import RESULTS_FILE, summary
     from maml_pointnet.evaluation.stored import evaluate
     from maml_pointnet.experiments import paper
@@ -66,6 +80,12 @@ def main() -> None:
         print(f"maml-pointnet report {shlex.quote(str(source))}")
         return
     options: dict[str, Any] = {name: FLAGS[name].value for name in _OPTIONS}
+    if loaded := FLAGS.load_episodes:
+        options["load_episodes"] = Path(loaded).expanduser()
+    if FLAGS.save_episodes:
+        options["save_episodes"] = EPISODES_FILE.check(FLAGS.save_episodes, [loaded])
+        if out and out.resolve() == options["save_episodes"].resolve():
+            raise UserError("--out and --save_episodes name one file. Choose two.")
     results = evaluate(source, data=data, **options)
     print(summary(results))
     if out:

@@ -8,11 +8,14 @@ from pathlib import Path
 from absl import flags
 
 from data_prep.errors import run_command
+from maml_pointnet.runtime import plugins
 
 FLAGS = flags.FLAGS
 
 
 def main() -> None:
+    plugins.import_flagged()
+
     from maml_pointnet.runs import model
 
     workdir = Path(FLAGS.workdir).expanduser()
@@ -26,4 +29,4 @@ if __name__ == "__main__":
     flags.DEFINE_string("workdir", None, "The run folder.", required=True)
     flags.DEFINE_string("out", None, "The file to write.", required=True)
     flags.DEFINE_enum("checkpoint", "best", ["best", "latest"], "Which parameters.")
-    run_command(main)
+    run_command(main, plugins.define_flags)

@@ -7,11 +7,14 @@ maml-pointnet remove parts.npz washer misfiled.ply
 from pathlib import Path
 
 from data_prep.errors import UserError, run_command
+from maml_pointnet.runtime import plugins
 
 
 def main(*arguments: str) -> None:
     if len(arguments) < 2:
         raise UserError("name a classifier and a class, as in: remove parts.npz nut")
+
+    plugins.import_flagged()
 
     from maml_pointnet.prediction import editing
 
@@ -19,4 +22,4 @@ def main(*arguments: str) -> None:
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_command(main, plugins.define_flags)

@@ -10,7 +10,7 @@ from pathlib import Path
 from absl import flags
 
 from data_prep.errors import UserError, run_command
-from maml_pointnet.runtime import launch
+from maml_pointnet.runtime import launch, plugins
 
 FLAGS = flags.FLAGS
 
@@ -19,6 +19,7 @@ def main(*folders: str) -> None:
     if len(folders) != 1:
         raise UserError("name one folder that holds runs, such as runs/.")
     launch.start_jax(tasks=1)
+    plugins.import_flagged()
 
     from maml_pointnet.experiments.page import write_report
 
@@ -27,4 +28,4 @@ def main(*folders: str) -> None:
 
 if __name__ == "__main__":
     flags.DEFINE_string("out", "report.html", "The page to write.")
-    run_command(main)
+    run_command(main, plugins.define_flags)

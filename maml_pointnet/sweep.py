@@ -20,6 +20,7 @@ def define_flags() -> None:
     config_flags.DEFINE_config_dict("config", configs.defaults(), "Changes to every run's config.")
     flags.DEFINE_bool("quick", False, "Shorten the runs, to under an hour on two CPU cores.")
     flags.DEFINE_list("folds", ["0"], "Which of the paper folds, 0 to 4, to train and test on.")
+    flags.DEFINE_list("seeds", None, "Repeat every run with each of these, such as 0,1,2.")
     flags.DEFINE_list("only", None, "Names of runs, such as fast,n3k3. Default: all.")
     flags.DEFINE_bool("plan", False, "Print the plan and its time, and stop.")
     flags.DEFINE_string("workdir", None, "Default: runs/sweep, or with --quick runs/quick.")
@@ -35,7 +36,7 @@ def main() -> None:
     workdir = Path(FLAGS.workdir or ("runs/quick" if FLAGS.quick else "runs/sweep")).expanduser()
     transfer = Path(FLAGS.transfer).expanduser()
     overrides = config_flags.get_override_values(FLAGS["config"])
-    plan = Plan(workdir, transfer, overrides, FLAGS.folds, FLAGS.only, FLAGS.quick)
+    plan = Plan(workdir, transfer, overrides, FLAGS.folds, FLAGS.only, FLAGS.quick, FLAGS.seeds)
     sweep(plan, {"modelnet40": FLAGS.modelnet40, "shapenet": FLAGS.shapenet}, FLAGS.plan)
 
 

@@ -57,10 +57,12 @@ def main() -> None:
     if FLAGS.host_index == 0:
         data = " --data=FILE" if results["accuracy"] is None else ""
         print(summary(results))
-        print(f"maml-pointnet evaluate --workdir={shlex.quote(str(workdir))}{data}")
+        outside = (key for key in ("method", "backbone") if ":" in FLAGS.config[key])
+        again = [f"--workdir={workdir}", *(f"--config.{k}={FLAGS.config[k]}" for k in outside)]
+        print(f"maml-pointnet evaluate {shlex.join(again)}{data}")
 
 
 if __name__ == "__main__":
     launch.use_huge_pages()
     sys.argv = with_shipped_config(sys.argv)
-    run_command(main, define_flags)
+    run_command(main, define_flags, configs.described)

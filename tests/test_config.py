@@ -74,7 +74,7 @@ def test_the_backbones_steps_follow_the_runs_until_they_are_set(name, shipped, d
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"method": "mamml"}, "'mamml'. Choose anil, .*maml, .*mamml.py"),
+        ({"method": "mamml"}, "'mamml'. Choose anil, .*maml, .*module:Class"),
         ({"method": "interface"}, "'interface'. Choose"),
         ({"method": "os.path"}, "'os.path'. Choose"),
         ({"backbone": "dgcnn"}, "'dgcnn'. Choose pointnet or"),

@@ -7,7 +7,8 @@ import pytest
 from data_prep import machine_parts
 from tests.commands import REPOSITORY, blocks
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "maml_pointnet" / "settings.md"]
+PAGES += [*sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
 def scripts(page):

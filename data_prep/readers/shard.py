@@ -1,4 +1,4 @@
-"""A shard of `modelnet40_ply_hdf5_2048`: many clouds and their labels in one HDF5 file."""
+"""A shard, as of `modelnet40_ply_hdf5_2048`: many clouds and their labels in one HDF5 file."""
 
 from collections.abc import Sequence
 from typing import BinaryIO
@@ -16,5 +16,5 @@ def read(stream: BinaryIO, class_names: Sequence[str]) -> list[tuple[np.ndarray,
     if clouds.ndim != 3 or len(clouds) != len(labels):
         raise ValueError(f"has {len(labels)} labels for data of shape {list(clouds.shape)}")
     if not np.isin(labels, range(len(class_names))).all():
-        raise ValueError(f"has a label outside the {len(class_names)} names in shape_names.txt")
+        raise ValueError(f"has a label outside the {len(class_names)} class names")
     return [(cloud, class_names[int(label)]) for cloud, label in zip(clouds, labels, strict=True)]

@@ -5,8 +5,9 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+from ml_collections import ConfigDict
 
-from data_prep.errors import UserError
+from data_prep.errors import UserError, nearest_hint
 from data_prep.store import Dataset, copy_keys
 
 # Ye, Zhu, Liao, Zhang, Chen and Fan's held-out classes.
@@ -21,6 +22,21 @@ class Split(NamedTuple):
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
+
+
+def split_of(config: ConfigDict, data: Dataset) -> Split:
+    if not config.classes.train:
+        return split_shapes(config.split, data)
+    parts = {part: config.classes[part] for part in Split._fields}
+    for part, names in parts.items():
+        for name in names:
+            if name not in data.class_names:
+                hint = nearest_hint(name, data.class_names)
+                raise UserError(f"{config.split} names {name!r}, which the data set lacks.{hint}")
+            if others := [other for other in parts if other != part and name in parts[other]]:
+                raise UserError(f"{config.split} has {name!r} in both {part} and {others[0]}.")
+    distinct, labels = distinct_shapes(data), np.array(data.class_names)[data.label]
+    return Split(*(distinct & np.isin(labels, names) for names in parts.values()))
 
 
 def split_shapes(name: str, data: Dataset) -> Split:
@@ -67,7 +83,7 @@ def _held_out_classes(name: str, classes: tuple[str, ...]) -> tuple[np.ndarray, 
         return none, none
     raise UserError(
         f"there is no split {name!r}. Choose paper:0 to paper:4, cv4:0 to cv4:3, modelnet40-fs, "
-        "official or all."
+        "official, all, or a .json file of class names."
     )
 
 

@@ -40,15 +40,25 @@ class Evaluator:
         )
         self._classes = DeviceMap(lambda p, *args: predictor.own_logits(p, self._cloud(*args)))
 
+    def drawn(self, pool: AnyPool, count: int, protocol: str) -> Table:
+        return PROTOCOLS[protocol](
+            self.sampler, devices.copy_to_host(pool.members), count, self.seed
+        )
+
     def episodes(
-        self, params: Params, pool: AnyPool, count: int, protocol: str = "random", asked: Any = None
+        self,
+        params: Params,
+        pool: AnyPool,
+        count: int,
+        protocol: str = "random",
+        asked: Any = None,
+        table: Table | None = None,
     ) -> Predictions:
         """Adapts to each episode's support set, and classifies its queries.
 
         `asked` is a pool of other versions of the same shapes, which then serve as the queries.
         """
-        members = devices.copy_to_host(pool.members)
-        table = PROTOCOLS[protocol](self.sampler, members, count, self.seed)
+        table = self.drawn(pool, count, protocol) if table is None else table
         support, queries = np.split(table, [self.sampler.k_shot], axis=2)
         pool = self.embedded(params, pool, np.unique(table), support)
         asked = pool if asked is None else self.embedded(params, asked, np.unique(queries), ())

@@ -34,6 +34,17 @@ class Score(NamedTuple):
         ci95 = math.hypot(*widths) / len(folds) if len(widths) == len(folds) else None
         return cls(sum(fold.accuracy for fold in folds) / len(folds), ci95)
 
+    @classmethod
+    def over_seeds(cls, seeds: Sequence["Score"]) -> "Score":
+        """Averages runs on the same episodes. Student's interval for them adds to the episodes'."""
+        if len(seeds) == 1:
+            return seeds[0]
+        from scipy.special import stdtrit  # slow to import
+
+        values, widths = np.array([(seed.accuracy, seed.ci95 or 0) for seed in seeds]).T
+        spread = stdtrit(len(seeds) - 1, 0.975) * values.std(ddof=1) / math.sqrt(len(seeds))
+        return cls(float(values.mean()), math.hypot(spread, widths.mean()))
+
     def __str__(self) -> str:
         return f"{self.accuracy:.1%}" + ("" if self.ci95 is None else f" ± {100 * self.ci95:.1f}")
 

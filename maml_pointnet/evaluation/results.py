@@ -30,9 +30,17 @@ _UNITS = {"disjoint": "disjoint tasks", "one_support": "query sets for one suppo
 
 
 def measure(
-    evaluator: Evaluator, model: Model, corpus: Corpus, pool: AnyPool, protocol: str
+    evaluator: Evaluator,
+    model: Model,
+    corpus: Corpus,
+    pool: AnyPool,
+    protocol: str,
+    table: Any = None,
 ) -> Results:
-    """Evaluates on the pool's shapes. Without any, the accuracy is None."""
+    """Evaluates on the pool's shapes. Without any, the accuracy is None.
+
+    `table` holds the episodes, if they are drawn already.
+    """
     data, config = corpus.data, model.config
     present = devices.copy_to_host(pool.members)[:, 0] >= 0
     classes = np.array(data.class_names)[present].tolist()
@@ -47,7 +55,8 @@ def measure(
             choices = np.arange(len(names))[None]
             task |= {"n_way": len(names), "k_shot": 0, "n_query": 1}
         else:
-            found = evaluator.episodes(params, pool, config.evaluation.test_episodes, protocol)
+            count = config.evaluation.test_episodes
+            found = evaluator.episodes(params, pool, count, protocol, table=table)
             names, choices = classes, (np.cumsum(present) - 1)[data.label[found.support[..., 0]]]
         figures = Score.of(found.accuracies())._asdict() | {
             "episodes": len(found.queries),
@@ -66,7 +75,7 @@ def measure(
         "size": "auto",
         "episode_seed": evaluator.seed,
         "classes": classes,
-        "seen_classes": np.array(classes)[outputs(classes, model.train_classes) >= 0].tolist(),
+        "seen_classes": np.array(classes)[outputs(classes, model.seen_classes) >= 0].tolist(),
         "model": model.name,
         "split": config.split,
         "step": model.step,

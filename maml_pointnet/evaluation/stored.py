@@ -11,7 +11,8 @@ from maml_pointnet.config import keeps_size
 from maml_pointnet.data import augment
 from maml_pointnet.data.corpus import Corpus, find
 from maml_pointnet.data.episodes import AnyPool, TooFewShapes
-from maml_pointnet.data.splits import distinct_shapes, split_shapes
+from maml_pointnet.data.splits import distinct_shapes, split_of, split_shapes
+from maml_pointnet.evaluation import episode_files
 from maml_pointnet.evaluation.evaluator import Evaluator
 from maml_pointnet.evaluation.results import Results, measure, outputs
 from maml_pointnet.runs import model
@@ -46,6 +47,8 @@ class MetaTest:
         unseen: bool = False,
         perturb: str | None = None,
         size: str = "auto",
+        save_episodes: Path | None = None,
+        load_episodes: Path | None = None,
         **settings: int | None,
     ) -> Results:
         """Measures on a part of the run's split, or on other `data`. By default, repeats its test.
@@ -54,17 +57,26 @@ class MetaTest:
         `seed`. Any left out is the model's own.
         """
         given = {key: value for key, value in settings.items() if value is not None}
-        tested = self.model.for_task({_CONFIG_KEYS.get(k, k): v for k, v in given.items()})
-        config, corpus = tested.config, self.corpus(data)
-        protocol = self._protocol(protocol, corpus, bool(given.keys() & _EPISODE_SETTINGS))
+        corpus, table, asked = self.corpus(data), None, given.keys() & _EPISODE_SETTINGS
+        if load_episodes and (asked or protocol):
+            raise UserError(
+                f"the loaded episodes settle --{min(asked, default='protocol')}. Leave it out."
+            )
+        protocol = self._protocol(protocol, corpus, bool(asked or save_episodes or load_episodes))
         held_out = self._part(data, part, protocol)
         shapes, title = self._shapes(data, held_out, unseen)
+        if load_episodes:
+            table, shots = episode_files.load(load_episodes, corpus.data, shapes, title)
+            given |= {"n_way": table.shape[1], "k_shot": shots, "n_query": table.shape[2] - shots}
+            protocol = "loaded"
+        tested = self.model.for_task({_CONFIG_KEYS.get(k, k): v for k, v in given.items()})
+        config = tested.config
 
         evaluator = Evaluator(tested.method)
         task = evaluator.sampler, evaluator.seed, config.inner_steps
         evaluator = self._evaluators.setdefault(task, evaluator)
         episodic = protocol != "classes"
-        if episodic:
+        if episodic and not load_episodes:
             evaluator.sampler.check(corpus.data, shapes, title)
         key = data, held_out, unseen, perturb, size, config.num_points, evaluator.seed, episodic
         if key not in self._pools:
@@ -75,7 +87,11 @@ class MetaTest:
             # A single measurement embeds only the shapes that its episodes draw.
             is_kept = episodic and not self._once
             self._pools[key] = evaluator.embedded(params, pool) if is_kept else pool
-        results = measure(evaluator, tested, corpus, self._pools[key], protocol)
+        if save_episodes:
+            if table is None:
+                table = evaluator.drawn(self._pools[key], config.evaluation.test_episodes, protocol)
+            episode_files.save(save_episodes, table, config.k_shot, corpus.data)
+        results = measure(evaluator, tested, corpus, self._pools[key], protocol, table)
         return results | {"perturb": perturb, "size": size, "part": held_out, "unseen": unseen}
 
     def _protocol(self, asked: str | None, corpus: Corpus, wants_episodes: bool) -> str:
@@ -118,10 +134,11 @@ class MetaTest:
             shapes, title = distinct_shapes(dataset), str(data)
         else:
             split = "official" if data else split
-            shapes = getattr(split_shapes(split, dataset), part)
+            parts = split_shapes(split, dataset) if data else split_of(self.model.config, dataset)
+            shapes = getattr(parts, part)
             title = f"the {part} part of split {split}"
         if unseen:
-            shapes &= (outputs(dataset.class_names, self.model.train_classes) < 0)[dataset.label]
+            shapes &= (outputs(dataset.class_names, self.model.seen_classes) < 0)[dataset.label]
             title += ", without the classes that --unseen leaves out,"
         if not shapes.any():
             raise TooFewShapes(f"{title} is empty. Name another data set with --data.")

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from data_prep.store import Dataset
 from maml_pointnet.data import corpus
-from maml_pointnet.data.splits import split_shapes
+from maml_pointnet.data.splits import split_of
 from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.evaluation.results import Results
 from maml_pointnet.experiments import paper
@@ -104,7 +104,7 @@ def critical_points(run: Run) -> Scene | None:
         shapes = queries.T.ravel()
     elif run.method.protocol == "classes" and run.results and run.results["classes"]:
         data = corpus.find(run.record["data"], run.config.data).data
-        test = np.flatnonzero(split_shapes(run.config.split, data).test)
+        test = np.flatnonzero(split_of(run.config, data).test)
         firsts = test[np.unique(data.label[test], return_index=True)[1]]
         shapes = firsts[:: max(1, len(firsts) // _CRITICAL_CLOUDS)]
     else:

@@ -54,12 +54,21 @@ class Plan:
     folds: list[str]
     only: list[str] | None
     quick: bool
+    seeds: list[str] | None = None
 
     def __post_init__(self) -> None:
         if not self.folds or set(self.folds) - set("01234"):
             raise UserError("--folds takes numbers from 0 to 4, as in --folds=0,1,2.")
         if fixed := self.overrides.keys() & _OWN_SETTINGS:
             raise UserError(f"the sweep sets {min(fixed)}. Choose runs with --only and --folds.")
+        if not all(seed.isascii() and seed.isdecimal() for seed in self.seeds or ()):
+            raise UserError("--seeds takes whole numbers, as in --seeds=0,1,2.")
+        if self.seeds and "seed" in self.overrides:
+            raise UserError("pass --seeds or --config.seed, not both.")
+        if ":" in self.overrides.get("backbone", ""):
+            raise UserError(
+                "the sweep runs the package's own code. Use `train` for a module:Class."
+            )
 
     @property
     def data(self) -> Path:
@@ -68,17 +77,27 @@ class Plan:
     @functools.cached_property
     def runs(self) -> list[Run]:
         """The shortest come first, so that a report on an unfinished sweep has the most to show."""
+        seeds = dict.fromkeys(map(int, self.seeds or "0"))
+        return [run for seed in seeds for run in self._runs_of(seed)]
+
+    def _runs_of(self, seed: int) -> list[Run]:
+        # Seed 0 keeps the plain folders, so that more seeds can be added to a finished sweep.
+        def run_of(name: str, file: str, quick: dict[str, Any], own: dict[str, Any]) -> Run:
+            if seed:
+                name, own = f"seed{seed}/{name}", own | {"seed": seed}
+            return self._run(name, file, quick, own)
+
         few_shot, supervised = [], []
         for file, names in sorted(experiments().items(), key=lambda x: x[1]["get_config"]().steps):
             quick = names["QUICK"]
             if method_of(names["get_config"]()).protocol == "classes":
                 other = names.get("QUICK_SHAPENET", quick), {"data": str(self.transfer)}
-                supervised.append(self._run(file, file, quick, {"data": str(self.data)}))
-                supervised.append(self._run(f"{file}-shapenet", file, *other))
+                supervised.append(run_of(file, file, quick, {"data": str(self.data)}))
+                supervised.append(run_of(f"{file}-shapenet", file, *other))
             else:
                 few_shot.append((file, quick))
         runs = [
-            self._run(f"fold{fold}/{file}", file, quick, {"split": f"paper:{fold}"})
+            run_of(f"fold{fold}/{file}", file, quick, {"split": f"paper:{fold}"})
             for fold in dict.fromkeys(self.folds)
             for file, quick in few_shot
         ] + supervised

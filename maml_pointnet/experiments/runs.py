@@ -21,7 +21,16 @@ from maml_pointnet.runs.metrics_log import Line
 from maml_pointnet.runs.model import method_of
 
 # They choose the data and the measurements, and leave the recipe as it is.
-_NOT_RECIPE = ("data", "split", "evaluation.", "eval_", "checkpoint_", "log_", "task_chunk")
+_NOT_RECIPE = (
+    "data",
+    "split",
+    "classes.",
+    "evaluation.",
+    "eval_",
+    "checkpoint_",
+    "log_",
+    "task_chunk",
+)
 _BUDGET = ("steps", "num_points", "pretrain.steps", "cycle.steps", "scratch.steps")
 
 
@@ -82,19 +91,22 @@ class Run:
 
 
 class Folds(NamedTuple):
-    """One evaluation's results, from a run for each fold."""
+    """One evaluation's results, from a run for each fold and seed."""
 
     runs: list[Run]
     results: list[Results]
 
     @property
     def score(self) -> Score:
-        return Score.mean([Score.read(found) for found in self.results])
+        folds: dict[str, list[Score]] = collections.defaultdict(list)
+        for run, found in zip(self.runs, self.results, strict=True):
+            folds[run.config.split].append(Score.read(found))
+        return Score.mean([*map(Score.over_seeds, folds.values())])
 
 
 @dataclasses.dataclass
 class Recipe:
-    """Runs that differ only in their fold and task."""
+    """Runs that differ only in their fold, seed and task."""
 
     title: str
     runs: list[Run]
@@ -118,9 +130,10 @@ def group(runs: list[Run]) -> list[Recipe]:
     seen: collections.Counter[tuple] = collections.Counter()
     for run in runs:
         family = run.config.split.partition(":")[0]
-        key = run.method.title, repr(run.changes), run.record["data"]["crc32"], family
+        changes = {name: change for name, change in run.changes.items() if name != "seed"}
+        key = run.method.title, repr(changes), run.record["data"]["crc32"], family
         # A repeat of a run is no further fold, so it starts a recipe of its own.
-        place = key, run.config.split, run.cell
+        place = key, run.config.split, run.config.seed, run.cell
         seen[place] += 1
         recipes.setdefault((key, seen[place]), Recipe(run.method.title, [])).runs.append(run)
     titles = collections.Counter(recipe.title for recipe in recipes.values())

@@ -73,11 +73,11 @@ def _show_plan(plan: Plan, work: list[Work]) -> int:
     print("Timing each network on this machine...", file=sys.stderr)
     timing = estimate(work)
     seconds = {item.run.name: time for item, time in zip(work, timing.seconds, strict=True)}
-    print(f"{'run':<20}{'steps':>9}{'points':>8}{'time left':>11}")
+    print(f"{'run':<26}{'steps':>9}{'points':>8}{'time left':>11}")
     for name, _, _, config in plan.runs:
         left = _duration(seconds[name]) if name in seconds else "done"
         left = "cannot run" if name in conflicts else left
-        print(f"{name:<20}{config.steps:>9,}{config.num_points:>8,}{left:>11}")
+        print(f"{name:<26}{config.steps:>9,}{config.num_points:>8,}{left:>11}")
     hardware = f"{timing.gpus} GPUs, each {timing.hardware}" if timing.gpus > 1 else timing.hardware
     print(f"In all, about {_duration(timing.total())} on {hardware}.")
     if not plan.quick and timing.total() > 86400:

@@ -1,5 +1,6 @@
 """The report's tables: our figures beside the published ones, each above what it rests on."""
 
+import collections
 import io
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -169,7 +170,9 @@ def _columns(recipes: list[Recipe], part: str, protocol: str) -> list[Column]:
         folds = len({run.config.split for figure in figures.values() for run in figure.runs})
         cells = {}
         for task, figure in figures.items():
-            remarks = [f"{len(figure.runs)} of {folds} folds"] * (len(figure.runs) < folds)
+            seeds = collections.Counter(run.config.split for run in figure.runs).values()
+            remarks = [f"{len(seeds)} of {folds} folds"] * (len(seeds) < folds)
+            remarks += [f"{_range(seeds)} seeds"] * (max(seeds) > 1)
             remarks += ["unfinished"] * (not all(run.results for run in figure.runs))
             cells[task] = _cell(figure.score, _facts([figure]))._replace(remark=", ".join(remarks))
         if cells:

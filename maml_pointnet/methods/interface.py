@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
+from maml_pointnet.config import own_group
 from maml_pointnet.models.backbone import Backbone, Clouds, Params
 
 
@@ -85,8 +86,10 @@ class Method(abc.ABC):
     @property
     def settings(self) -> ConfigDict:
         """The config's group of this method's own settings."""
-        if (name := self.config.method) not in self.config:
-            raise UserError(f"method {name} needs a config that has a group config.{name}.")
+        if (name := own_group(self.config)) not in self.config:
+            raise UserError(
+                f"method {self.config.method} needs a config that has a group config.{name}."
+            )
         return self.config[name]
 
     @property

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from data_prep.errors import UserError
 from maml_pointnet.models.backbone import Backbone
 from maml_pointnet.models.pointnet import PointNet, ShallowPointNet
+from maml_pointnet.runtime import plugins
 
 
 def _described(module: nn.Module, config: ConfigDict) -> Backbone:
@@ -27,6 +28,9 @@ BACKBONES: dict[str, Callable[[ConfigDict], Backbone]] = {
 
 
 def build(config: ConfigDict) -> Backbone:
+    if ":" in config.backbone:
+        return Backbone(plugins.find("backbone", config.backbone, nn.Module)(), config.min_max)
     if config.backbone not in BACKBONES:
-        raise UserError(f"backbone is {config.backbone!r}. Choose {' or '.join(BACKBONES)}.")
+        known = " or ".join([*BACKBONES, "your own as module:Class"])
+        raise UserError(f"backbone is {config.backbone!r}. Choose {known}.")
     return BACKBONES[config.backbone](config)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from data_prep import outputs
@@ -16,7 +17,7 @@ from maml_pointnet import methods
 from maml_pointnet.data import corpus
 from maml_pointnet.data.augment import Augmentation
 from maml_pointnet.data.episodes import Pool, Sampler
-from maml_pointnet.data.splits import split_shapes
+from maml_pointnet.data.splits import split_of
 from maml_pointnet.methods.interface import Draw, Examples, Method
 from maml_pointnet.models.backbone import Params
 from maml_pointnet.runs import files, formats
@@ -24,6 +25,7 @@ from maml_pointnet.runs.folder import RunFolder, belongs_to_a_run
 from maml_pointnet.runtime import devices, traces
 
 BUNDLED = Path(__file__).parents[1] / "bundled.npz"
+_INHERITED = ("method", "backbone", "min_max", "local.radii")  # which give parameters their meaning
 _NOTED = {"config", "train_classes", "step", "temperature", "data_crc32", "classifier"}
 
 
@@ -61,6 +63,11 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
+    @property
+    def seen_classes(self) -> list[str]:
+        """Its training classes, and those of any model that it started from."""
+        return sorted({*self.train_classes, *self.config.classes.earlier})
+
     def for_task(self, changes: dict[str, Any]) -> "Model":
         """Gives the model with the settings of another task, by dotted name."""
         method = self.method
@@ -79,8 +86,9 @@ class Model:
     def save(self, path: Path, classifier: dict[str, Any] | None = None, **arrays: Any) -> None:
         """Writes one file. A classifier adds its notes, and its examples' arrays."""
         path = (CLASSIFIER_FILE if classifier else MODEL_FILE).check(path)
-        # The data's path is of no use elsewhere, and may name its owner.
-        config = self.config.to_dict() | {"data": Path(self.config.data).name}
+        # Paths are of no use elsewhere, and may name their owner.
+        config = self.config.to_dict()
+        config |= {key: Path(config[key]).name for key in ("data", "init_from")}
         notes = {key: getattr(self, key) for key in sorted(_NOTED)} | {"config": config}
         notes |= {"format_version": formats.VERSION, "classifier": classifier}
         notes = {key: value for key, value in notes.items() if value is not None}
@@ -95,6 +103,29 @@ def method_of(config: ConfigDict) -> Method:
 def initial_params(method: Method, classes: int) -> Params:
     """Draws the parameters of step 0. The seed's other key is for the training tasks."""
     return method.init(jax.random.split(jax.random.key(method.config.seed))[0], classes)
+
+
+def start_of(config: ConfigDict) -> Model:
+    """Loads the model that a run starts from."""
+    source = load(None if config.init_from == "bundled" else config.init_from)
+    theirs, ours = configs.flatten(source.config), configs.flatten(config)
+    for name in _INHERITED:
+        if theirs[name] != ours[name]:
+            raise UserError(f"{source.name} has {name}={theirs[name]}. Set that to start from it.")
+    return source
+
+
+def started(config: ConfigDict, params: Params) -> Params:
+    """Takes the starting model's parameters, but for those that stand for its own classes."""
+    source, shapes = start_of(config), functools.partial(jax.tree.map, np.shape)
+    taken = {name: source.params.get(name) for name in params}
+    for name, own in params.items():
+        fits = shapes(taken[name]) == shapes(own)
+        if name == "classes" or (name == "logits" and not fits):
+            taken[name] = own
+        elif not fits:
+            raise UserError(f"{source.name} has a {name} of another size. Use its own settings.")
+    return taken
 
 
 def calibrated(method: Method, params: Params, training: Pool) -> Params:
@@ -139,9 +170,11 @@ def _untrained(name: str, notes: dict[str, Any]) -> Model:
     config, classes = notes["config"], len(notes["train_classes"])
     method = method_of(config)
     params = devices.replicate(jax.jit(initial_params, static_argnums=(0, 1))(method, classes))
-    if method.embeds:
+    if config.init_from:
+        params = devices.replicate(started(config, devices.copy_to_host(params)))
+    elif method.embeds:
         data = corpus.find(notes["data"], config.data)
-        params = calibrated(method, params, data.pool(split_shapes(config.split, data.data).train))
+        params = calibrated(method, params, data.pool(split_of(config, data.data).train))
     params = devices.copy_to_host(params)
     return Model(name, params, **{k: notes[k] for k in _NOTED & notes.keys()})
 

@@ -116,8 +116,6 @@ def stored(function: Callable[..., Any], settings: object, effort: int = 2) -> C
     options = dict[str, Any]()
     if effort < 2:
         options["compiler_options"] = {"xla_backend_optimization_level": effort}
-    # Otherwise an array from the host and one from a program would each be compiled for.
-    options["in_shardings"] = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
     folder, inner, loaded = traces.of_this_command(), jit(function), dict[Any, Any]()
 
     def call(*arguments: Any) -> Any:
@@ -125,6 +123,8 @@ def stored(function: Callable[..., Any], settings: object, effort: int = 2) -> C
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return inner(*arguments)
         if (key := (tree, *((leaf.shape, leaf.dtype) for leaf in leaves))) not in loaded:
+            # Otherwise an array from the host and one from a program would each be compiled for.
+            options["in_shardings"] = jax.device_put(0).sharding
             name = settings, function.__name__
             loaded[key] = jax.jit(
                 traces.kept(inner, arguments, name, folder) if folder else inner, **options

@@ -13,7 +13,7 @@ from typing import Any
 
 import jax
 
-from maml_pointnet.runtime import cache, devices
+from maml_pointnet.runtime import cache, devices, plugins
 
 # Read on import, so that it describes the code that runs even if the files change later.
 _CODE = hashlib.sha256(
@@ -28,7 +28,7 @@ def of_this_command() -> Path | None:
 
 def remembered[Value](make: Callable[[], Value], key: object, folder: Path | None) -> Value:
     """Calls `make`, unless `folder` has its result. The repr of `key` must cover what it reads."""
-    if not folder:
+    if not folder or plugins.used:  # whose code the key does not cover
         return make()
     key = _CODE, _versions(), key, devices.describe(), jax.config.values
     path = folder / f"trace-{hashlib.sha256(repr(key).encode()).hexdigest()}"

@@ -15,16 +15,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
-from maml_pointnet import config as configs
 from maml_pointnet.data.corpus import Corpus
-from maml_pointnet.data.splits import Split, class_names, split_shapes
+from maml_pointnet.data.splits import Split, class_names, split_of
 from maml_pointnet.evaluation.evaluator import Evaluator
 from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.evaluation.results import Results, measure
 from maml_pointnet.methods.interface import Stage
 from maml_pointnet.runs.folder import RunFolder
-from maml_pointnet.runs.model import Model, batches, calibrated, method_of
+from maml_pointnet.runs.model import Model, batches, calibrated, method_of, started
 from maml_pointnet.runtime import devices, progress
+from maml_pointnet.training import start
 from maml_pointnet.training.checkpointer import Checkpointer
 from maml_pointnet.training.step import Trainer
 
@@ -34,9 +34,9 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
 
     `cache` is a folder in which to keep the traced step for later launches.
     """
-    configs.check(config)
+    config = start.resolved(config)
     method, corpus, folder = method_of(config), Corpus(config.data), RunFolder(workdir)
-    split = split_shapes(config.split, corpus.data)
+    split = split_of(config, corpus.data)
     classes = class_names(corpus.data, split.train)
     trainer = Trainer(method, len(classes), cache)
     _check_split(trainer, corpus, split)
@@ -80,13 +80,16 @@ class Loop:
         self._validation = corpus.pool(split.validation) if split.validation.any() else None
         self.evaluator = Evaluator(self._method)
         self._state = devices.replicate(saved.resumed) if saved.resumed else trainer.initial_state()
+        if self._config.init_from and not saved.resumed:
+            params = started(self._config, devices.copy_to_host(self._state.params))
+            self._state = self._state._replace(params=devices.replicate(params))
 
     def run(self) -> None:
         """Trains to the last step. A signal raises KeyboardInterrupt once the state is saved."""
         config, log, stages = self._config, self._log, self._trainer.stages
         # Saving calibrates the backbone, which is wasted if that is about to be trained.
         is_wasted = self._method.embeds and config.steps and self._trains_backbone(1)
-        if not self._saved.resumed and not is_wasted:
+        if not self._saved.resumed and (config.init_from or not is_wasted):
             self._save()
         with progress.bar("train", config.steps, "step", initial=log.step) as self._bar:
             self._validate_if_due()
@@ -146,14 +149,19 @@ class Loop:
 
     def _save(self) -> None:
         step = self._log.step
-        if self._method.embeds and (not step or self._trains_backbone(step)):
+        if self._method.embeds and (
+            self._trains_backbone(step) if step else not self._config.init_from
+        ):
             params = calibrated(self._method, self._state.params, self._training)
             self._state = self._state._replace(params=params)
         self._saved.save(self._state)
 
     def _validation_is_due(self) -> bool:
         step, config = self._log.step, self._config
-        return bool(step == config.steps or (step > 0 and step % config.eval_every == 0))
+        return bool(
+            step == config.steps
+            or ((step > 0 or config.init_from) and step % config.eval_every == 0)
+        )
 
     def _validate_if_due(self) -> None:
         """Validates after its step's checkpoint, so that a run stopped here loses no training."""
@@ -171,6 +179,7 @@ class Loop:
             progress.say(f"step {step}: validation accuracy {score}")
         # A stage's checkpoints compete with each other, and stand in until a later stage has one.
         since = max((stage.end for stage in self._trainer.stages if stage.end < step), default=-1)
+        since = -1 if self._config.init_from else since  # all of them must beat the start
         self._saved.add_validation(params, score, temperature, since)
 
 

@@ -19,6 +19,11 @@ def test_overrides_reach_every_run_but_leave_the_baselines_what_they_are(tmp_pat
     assert runs["fold0/protonet"].inner_steps == 0
 
 
+def test_each_seed_gets_every_run_and_seed_0_keeps_its_folders(tmp_path):
+    runs = Plan(tmp_path, tmp_path, {}, ["0"], ["fast"], True, ["0", "7", "7"]).runs
+    assert [(r.name, r.config.seed) for r in runs] == [("fold0/fast", 0), ("seed7/fold0/fast", 7)]
+
+
 @pytest.mark.parametrize(
     ("changes", "folds", "only", "message"),
     [
@@ -40,5 +45,5 @@ def test_the_total_time_is_that_of_the_busiest_gpu():
 def test_every_config_of_the_papers_tables_is_in_the_sweep_at_its_full_budget(tmp_path):
     runs = Plan(tmp_path, tmp_path, {}, ["0"], None, False).runs
     shipped = {path.stem for path in (commands.REPOSITORY / "configs").glob("*.py")}
-    assert {run.file for run in runs} == shipped - {"demo", "scans"}
+    assert {run.file for run in runs} == shipped - {"demo", "finetune", "scans"}
     assert {key for run in runs for key in run.changes} == {"split", "data"}

@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import shutil
 from html.parser import HTMLParser
 
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from scipy import stats
 
 from data_prep import store
 from data_prep.errors import UserError
@@ -84,13 +86,24 @@ def test_folds_are_averaged_and_other_recipes_are_kept_apart(copy, tmp_path):
     assert {"85.0 ± 2.5", "87.3"} <= set(page.texts)
 
 
+def test_seeds_are_averaged_with_an_interval_that_covers_them(copy, tmp_path):
+    accuracies = [0.80, 0.84, 0.85]
+    for seed, accuracy in enumerate(accuracies):
+        copy(f"a{seed}", {"seed": seed}, accuracy=accuracy, ci95=0.03)
+
+    page, _ = report(tmp_path)
+
+    spread = stats.t.interval(0.95, 2, scale=stats.sem(accuracies))[1]
+    assert f"83.0 ± {100 * math.hypot(spread, 0.03):.1f} (3 seeds)" in page.texts
+
+
 def test_only_the_papers_whole_budget_is_called_full(copy, tmp_path):
     paper = config.paper_cell(5, 3).to_dict()
     copy("whole", paper)
     copy("steps", paper | {"steps": 399_999})
     copy("points", paper | {"num_points": 1024})
     copy("narrow", paper | {"model": paper["model"] | {"tnets": False}})
-    (copy("stopped", paper | {"seed": 1}) / "results.json").unlink()
+    (copy("stopped", paper) / "results.json").unlink()
 
     found = ours(report(tmp_path)[1], "validation")
 
