@@ -1,6 +1,6 @@
 """The bundled model's recipe: maml-pointnet train --config=configs/scans.py
 
-It takes about eight minutes on two CPU cores. docs/accuracy.md has the recipe and its results.
+It takes under ten minutes on two CPU cores. docs/accuracy.md has the recipe and its results.
 """
 
 from ml_collections import ConfigDict
