@@ -15,9 +15,7 @@ from pathlib import Path
 from absl import flags
 
 from benchmarks.processes import Failed
-from benchmarks.suite import SECTIONS, Row, Suite
 from data_prep.errors import UserError, run_command
-from data_prep.parallel import available_cores
 from maml_pointnet.runtime.tables import print_header, print_row
 
 FLAGS = flags.FLAGS
@@ -25,13 +23,16 @@ _NEEDED = ("torch", "jax", "flax", "optax", "h5py", "ml_collections", "tensorboa
 
 
 def main() -> None:
-    if unknown := {*FLAGS.only} - {*SECTIONS}:
-        raise UserError(f"unexpected {min(unknown)!r}. --only takes {','.join(SECTIONS)}.")
     if missing := [name for name in _NEEDED if not importlib.util.find_spec(name)]:
         raise UserError(
             f"{sys.executable} lacks {', '.join(missing)}. Add that to it or to PYTHONPATH, or "
             "run ./run.sh benchmark, which installs all that it needs."
         )
+    from benchmarks.suite import SECTIONS, Row, Suite  # which needs those
+    from data_prep.parallel import available_cores
+
+    if unknown := {*FLAGS.only} - {*SECTIONS}:
+        raise UserError(f"unexpected {min(unknown)!r}. --only takes {','.join(SECTIONS)}.")
     deadline = FLAGS.minutes and time.monotonic() + 60 * FLAGS.minutes
     suite = Suite(FLAGS.seconds, deadline, *(p and Path(p) for p in (FLAGS.meshes, FLAGS.against)))
 
@@ -41,7 +42,7 @@ def main() -> None:
     broken = False
     with tempfile.TemporaryDirectory() as cache:
         os.environ["XDG_CACHE_HOME"] = cache  # so that a first launch is a first launch
-        for section in FLAGS.only:
+        for section in FLAGS.only or SECTIONS:
             try:
                 if deadline and time.monotonic() > deadline - 20:
                     raise Failed("out of time")
@@ -54,7 +55,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    flags.DEFINE_list("only", list(SECTIONS), "The sections to run.")
+    flags.DEFINE_list("only", "", "The sections to run. Default: all.")
     flags.DEFINE_float("seconds", 8, "How long to repeat each timing for, after its warm-up.", 0)
     flags.DEFINE_float("minutes", None, "Stop by then, and say what was left out.", 0)
     flags.DEFINE_string("meshes", None, "A folder of real OFF meshes. Default: synthetic ones.")

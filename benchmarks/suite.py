@@ -1,12 +1,13 @@
 """What the benchmark measures, most important first. Each section yields rows of the table."""
 
 import functools
+import importlib.util
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import predict, prepare, processes
+from benchmarks import predict, processes
 from benchmarks.case import Case
 from maml_pointnet.config import defaults
 
@@ -76,6 +77,11 @@ class Suite:
         yield Row(what, f"{extra / (step + extra):.1%}")
 
     def prepare(self) -> Iterator[Row]:
+        if not importlib.util.find_spec("trimesh"):
+            yield Row("reading meshes", "left out, as its peer trimesh is not installed")
+            return
+        from benchmarks import prepare
+
         figures = prepare.measure(self._meshes)
         yield Row(
             "reading and sampling {files} {meshes} OFF meshes, beside trimesh".format(**figures),

@@ -1,8 +1,11 @@
 """How run.sh finds its Python, among stand-ins that install nothing."""
 
+import os
 import shutil
 import subprocess
+import sys
 
+import absl
 import pytest
 
 from tests.commands import REPOSITORY
@@ -60,3 +63,16 @@ def test_it_says_in_one_line_that_there_is_none_and_keeps_the_venv(install, tmp_
     (line,) = done.stderr.splitlines()
     assert f"needs Python {WANTED}" in line
     assert (tmp_path / ".venv/bin/python").exists()
+
+
+def test_gpu_runs_the_source_with_the_python_that_is_there_and_names_what_it_lacks(tmp_path):
+    """That Python has absl alone."""
+    (tmp_path / "absl").symlink_to(absl.__path__[0])
+    (python := tmp_path / "python").write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"')
+    python.chmod(0o755)
+    environment = os.environ | {"PYTHON": str(python), "PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(
+        [REPOSITORY / "run.sh", "gpu"], env=environment, capture_output=True, text=True
+    )
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "lacks torch, jax" in line
