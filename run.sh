@@ -108,7 +108,7 @@ case $job in
     .venv/bin/python -m ruff check .
     .venv/bin/python -m ruff format --check .
     .venv/bin/python -m mypy & # beside the tests, as it uses only one core
-    .venv/bin/python -m pytest --numprocesses=2 --dist=loadfile "$@"
+    .venv/bin/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder "$@"
     wait $!
     ;;
   benchmark)

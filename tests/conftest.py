@@ -29,6 +29,16 @@ jax.config.update("jax_default_matmul_precision", "highest")
 jax.config.update("jax_disable_most_optimizations", True)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps each file on one worker, with the quick ones last so that the workers end together."""
+    for item in items:
+        # These all use the bundled model, whose programs are then compiled once.
+        is_bundled = item.path.parent.name == "prediction" or item.path.name == "test_docs.py"
+        item.add_marker(pytest.mark.xdist_group("bundled" if is_bundled else item.path.stem))
+    items.sort(key=lambda item: item.path.parent.name in ("data", "data_prep", "scenes"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def commands_share_their_compiling(tmp_path_factory, worker_id):
     """With every other command and worker, but not with the user's cache or an earlier test run."""

@@ -36,17 +36,8 @@ def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
         wheel.extractall(tmp_path / "site")
-    assert "site" in python("-c", "import maml_pointnet; print(maml_pointnet.__file__)")
-    answers = python(
-        "-m",
-        "maml_pointnet",
-        "predict",
-        "--support",
-        parts / "examples",
-        parts / "scans",
-        "--report=a.html",
-    )
-    assert len(answers.splitlines()) == 1 + 15
+    code = "from maml_pointnet.runs import model; model.load(); print(model.BUNDLED)"
+    assert "site" in python("-c", code)
     entry_points = next(tmp_path.glob("site/*/entry_points.txt")).read_text()
     assert "maml-pointnet = maml_pointnet.__main__:main" in entry_points
     python("-m", "data_prep.folder", "--source", parts / "all", "--out=data/modelnet40.h5")
@@ -63,3 +54,9 @@ def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
     overrides = (f"--config.{setting}" for setting in small)
     python("-m", "maml_pointnet.train", "--config=configs/n3k1.py", *overrides)
     assert results(tmp_path / "runs" / "n3k1")["k_shot"] == 1
+
+    for name in sorted((parts / "examples").iterdir())[:3]:
+        shutil.copytree(name, tmp_path / "three" / name.name)
+    flags = "--model=runs/n3k1", "--support=three", "--report=a.html"
+    answers = python("-m", "maml_pointnet", "predict", *flags, parts / "scans")
+    assert len(answers.splitlines()) == 1 + 15
