@@ -16,6 +16,7 @@ _GAPS, _RIVALS = (0.25, 0.8), 8  # in radii of the smaller piece, to its nearest
 _FEWEST_IN_A_FRAME = 2000
 _LEAST_GROUND = 0.4  # of a frame's points
 _MAYBE_WIDE, _WIDE = 2.5, 3.2  # the ground's span, in those of the object on it
+_HINTED = 2.3  # lower, since a wrong hint costs little
 _LEAST_EXAMPLE = 0.25  # of the points of the frame's largest object
 
 
@@ -106,8 +107,10 @@ def looks_like_one(points: np.ndarray) -> bool:
     if not rows or scene.is_ground.mean() < 0.15:
         return False
     ground = placed[scene.is_ground]
-    is_wide = span(ground) > _WIDE * span(placed[rows[0]])
-    return is_in_the_middle(placed[scene.numbers >= 0], ground) and (is_wide or len(rows) > 1)
+    widths = span(ground) / span(placed[rows[0]])
+    if is_in_the_middle(placed[scene.numbers >= 0], ground):
+        return len(rows) > 1 or widths > _HINTED
+    return len(rows) > 1 and scene.is_ground.mean() > 0.8
 
 
 def _is_staged(scene: Scene, largest: np.ndarray) -> bool:
