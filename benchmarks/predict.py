@@ -12,7 +12,7 @@ from benchmarks import processes
 from data_prep import clouds, synthetic
 
 LARGE_POINTS = 10_000_000
-MANY = (1_500,)
+MANY = (1_000, 10_000)
 
 
 class Timing(NamedTuple):

@@ -22,6 +22,7 @@ def test_each_verbs_help_has_an_example_and_no_librarys_flags(verb):
     done = run(verb, "-h")
     assert done.returncode == 0 and f"\n    maml-pointnet {verb}" in done.stdout
     listed = re.findall(r"^  --(\w+)", done.stdout, re.M)
+    assert len(listed) < (22 if verb == "evaluate" else 20)
     assert not {"logtostderr", "pdb", "flagfile", "helpfull"} & {*listed}
     assert {*re.findall(rf"maml-pointnet {verb} .*--(\w+)", done.stdout)} <= {*listed}
 

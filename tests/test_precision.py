@@ -30,7 +30,7 @@ def test_training_evaluating_and_predicting_use_full_float32(project, parts, pro
     project.train(f"--workdir={tmp_path / 'run'}", config="fast", devices=2)
     project.run("predict", f"--support={parts / 'examples'}", min((parts / "scans").iterdir()))
     assert results(tmp_path / "run")["precision"] == "float32"
-    assert len(products()) >= 4
+    assert len(products()) >= 6
     assert {precision for _, precision in products()} == {"HIGHEST"}
 
 
@@ -41,4 +41,4 @@ def test_less_is_a_setting_of_the_training_step_which_the_results_record(
     output = project.train(f"--workdir={tmp_path / 'run'}", *flags)
     assert results(tmp_path / "run")["precision"] == "tensorfloat32"
     assert "trained with tensorfloat32" in output.stdout
-    assert {found for found in products() if found[1] != "HIGHEST"} == {("jit_call", "HIGH")}
+    assert {found for found in products() if found[1] != "HIGHEST"} == {("jit_advance", "HIGH")}

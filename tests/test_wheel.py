@@ -36,7 +36,7 @@ def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
         wheel.extractall(tmp_path / "site")
-    code = "from maml_pointnet.runs import model; model.load(); print(model.BUNDLED)"
+    code = "from maml_pointnet.runs import model; print(model.BUNDLED)"
     assert "site" in python("-c", code)
     entry_points = next(tmp_path.glob("site/*/entry_points.txt")).read_text()
     assert "maml-pointnet = maml_pointnet.__main__:main" in entry_points
@@ -55,8 +55,6 @@ def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
     python("-m", "maml_pointnet.train", "--config=configs/n3k1.py", *overrides)
     assert results(tmp_path / "runs" / "n3k1")["k_shot"] == 1
 
-    for name in sorted((parts / "examples").iterdir())[:3]:
-        shutil.copytree(name, tmp_path / "three" / name.name)
-    flags = "--model=runs/n3k1", "--support=three", "--report=a.html"
+    flags = f"--support={parts / 'examples'}", "--report=a.html"
     answers = python("-m", "maml_pointnet", "predict", *flags, parts / "scans")
     assert len(answers.splitlines()) == 1 + 15

@@ -62,6 +62,7 @@ def kept(
     def call(*arguments: Any) -> Any:
         return jax.tree.unflatten(results, flat_call(*jax.tree.leaves(arguments)))
 
+    call.__name__ = function.__name__  # which names the program in profiles and dumps
     return call
 
 
