@@ -7,6 +7,7 @@ usage() {
   cat >&2 <<'END'
 usage: ./run.sh             every experiment of the paper and the tutorial, and their report
        ./run.sh quick       the same, shortened to under an hour on two CPU cores
+       ./run.sh compare     the paper's tables, with MAML and its baselines at one budget
        ./run.sh demo        prepare, train, evaluate and report on built-in synthetic shapes
        ./run.sh test        lint, type-check and test
        ./run.sh benchmark   time this project beside PyTorch (docs/speed.md)
@@ -94,9 +95,9 @@ case $job in
     setup
     exec .venv/bin/python -m maml_pointnet.sweep "$@"
     ;;
-  quick)
+  quick | compare)
     setup
-    exec .venv/bin/python -m maml_pointnet.sweep --quick "$@"
+    exec .venv/bin/python -m maml_pointnet.sweep "--$job" "$@"
     ;;
   install) setup ;;
   demo)

@@ -2,9 +2,10 @@
 
 from ml_collections import ConfigDict
 
-from maml_pointnet.config import PAPER_QUICK, paper_cell
+from maml_pointnet.config import PAPER_COMPARE, PAPER_QUICK, paper_cell
 
 QUICK = PAPER_QUICK
+COMPARE = PAPER_COMPARE
 
 
 def get_config() -> ConfigDict:

@@ -5,10 +5,11 @@ Each episode trains a new network on its support set alone. docs/sweep.md has th
 
 from ml_collections import ConfigDict
 
-from maml_pointnet.config import defaults
+from maml_pointnet.config import SAME_POINTS, defaults
 
 QUICK = {"num_points": 128, "scratch.steps": 30}
 QUICK |= {"evaluation.validation_episodes": 60, "evaluation.test_episodes": 200}
+COMPARE = SAME_POINTS
 
 
 def get_config() -> ConfigDict:

@@ -5,9 +5,10 @@ docs/sweep.md says how the settings were chosen.
 
 from ml_collections import ConfigDict
 
-from maml_pointnet.config import defaults
+from maml_pointnet.config import SAME_BUDGET, defaults
 
 QUICK = {"num_points": 128, "steps": 700, "cycle.steps": 700, "eval_every": 350}
+COMPARE = SAME_BUDGET | {"cycle.steps": SAME_BUDGET["steps"]}
 
 
 def get_config() -> ConfigDict:

@@ -5,9 +5,10 @@ Each query takes the nearest class mean of a random PointNet's features.
 
 from ml_collections import ConfigDict
 
-from maml_pointnet.config import defaults
+from maml_pointnet.config import SAME_POINTS, defaults
 
 QUICK = {"num_points": 128}
+COMPARE = SAME_POINTS
 
 
 def get_config() -> ConfigDict:

@@ -22,6 +22,10 @@ def of_command() -> str:
     return "\n".join(lines).strip()
 
 
+def entry(name: str, meaning: str) -> str:
+    return f"  {name}\n" + textwrap.indent(textwrap.fill(meaning, 90), " " * 6)
+
+
 def _described(flag: flags.Flag) -> str:
     choices = "|".join(getattr(flag.parser, "enum_values", ())) or "..."
     text = flag.help.partition(">: ")[2] or flag.help
@@ -32,5 +36,4 @@ def _described(flag: flags.Flag) -> str:
     ):
         default = ",".join(flag.default) if isinstance(flag.default, list) else flag.default
         text += f" Default: {default}."
-    name = f"  --{flag.name}" + ("" if flag.boolean else f"={choices}")
-    return name + "\n" + textwrap.indent(textwrap.fill(text, 90), " " * 6)
+    return entry(f"--{flag.name}" + ("" if flag.boolean else f"={choices}"), text)

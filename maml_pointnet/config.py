@@ -5,14 +5,15 @@ import json
 import math
 import re
 import runpy
-import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
+from data_prep import flag_help
 from data_prep.errors import UserError, nearest_hint
+from maml_pointnet.runtime import plugins
 
 # Settings on which no step depends. The data is known by its content, not by its path.
 BOOKKEEPING = ("data", "steps", "checkpoint_every", "log_every")
@@ -20,6 +21,12 @@ BOOKKEEPING = ("data", "steps", "checkpoint_every", "log_every")
 # What `./run.sh quick` changes in a run of the paper's MAML, or of a method at its budget.
 PAPER_QUICK = {"num_points": 128, "steps": 200, "eval_every": 100, "log_every": 20}
 PAPER_QUICK |= {"evaluation.validation_episodes": 60, "evaluation.test_episodes": 200}
+
+# What `./run.sh compare` gives every method alike, and then how it trains MAML and its variants.
+SAME_POINTS = {"num_points": 256}
+SAME_BUDGET = SAME_POINTS | {"steps": 2000, "eval_every": 1000, "checkpoint_every": 1000}
+PAPER_COMPARE = SAME_BUDGET | {"meta_lr": 0.003, "cycle.steps": SAME_BUDGET["steps"]}
+PAPER_COMPARE |= {"augment.heading": True, "augment.stretch": 0.2}
 
 SIZES = ("auto", "off")
 SUPPORT_SCENES = ("no", "yes", "auto")
@@ -114,7 +121,7 @@ def described() -> str:
     lines = ["settings, for --config.KEY=VALUE:"]
     for row in re.findall(r"^\| (`.*) \|$", text, re.M):
         keys, values, meaning = row.replace("`", "").split(" | ")
-        lines += [f"  {keys} = {values}", textwrap.indent(textwrap.fill(meaning, 90), " " * 6)]
+        lines.append(flag_help.entry(f"{keys} = {values}", meaning))
     return "\n".join(lines)
 
 
@@ -153,7 +160,7 @@ def flatten(settings: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[
 
 def own_group(config: ConfigDict) -> str:
     """Names the group that holds the method's own settings."""
-    return "custom" if ":" in config.method else config.method
+    return "custom" if plugins.is_outside(config.method) else config.method
 
 
 def check(config: ConfigDict) -> None:

@@ -25,7 +25,8 @@ _SETTINGS = {
     "episodes": "How many episodes.",
     "seed": "Fixes the episodes.",
 }
-_OPTIONS: tuple[str, ...] = (
+_EPISODE_FILES = ("save_episodes", "load_episodes")
+_OPTIONS = (
     "checkpoint",
     "part",
     "protocol",
@@ -33,8 +34,8 @@ _OPTIONS: tuple[str, ...] = (
     "perturb",
     "size",
     *_SETTINGS,
+    *_EPISODE_FILES,
 )
-_OPTIONS += ("save_episodes", "load_episodes")
 _MOST_CPU_DEVICES = 8
 
 

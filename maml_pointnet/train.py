@@ -15,7 +15,7 @@ from ml_collections import config_flags
 
 from data_prep.errors import UserError, run_command
 from maml_pointnet import config as configs
-from maml_pointnet.runtime import cache, launch
+from maml_pointnet.runtime import cache, launch, plugins
 
 FLAGS = flags.FLAGS
 
@@ -57,7 +57,7 @@ def main() -> None:
     if FLAGS.host_index == 0:
         data = " --data=FILE" if results["accuracy"] is None else ""
         print(summary(results))
-        outside = (key for key in ("method", "backbone") if ":" in FLAGS.config[key])
+        outside = (key for key in ("method", "backbone") if plugins.is_outside(FLAGS.config[key]))
         again = [f"--workdir={workdir}", *(f"--config.{k}={FLAGS.config[k]}" for k in outside)]
         print(f"maml-pointnet evaluate {shlex.join(again)}{data}")
 

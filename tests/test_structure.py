@@ -11,7 +11,7 @@ from jaxtyping import TypeCheckError
 from maml_pointnet.models.pooling import max_pool
 from tests.commands import REPOSITORY
 
-LAYERS = ["config", "runtime", "models", "methods", "data", "runs", "evaluation", "training"]
+LAYERS = ["runtime", "config", "models", "methods", "data", "runs", "evaluation", "training"]
 LAYERS += ["plots", "scenes", "prediction", "experiments"]
 MODULES = sorted((REPOSITORY / "maml_pointnet").rglob("*.py"))
 METHODS = {path.stem for path in MODULES if "\nMETHOD = " in path.read_text()}

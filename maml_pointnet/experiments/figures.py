@@ -53,7 +53,7 @@ def against_shots(recipes: list[Recipe]) -> Figure | None:
     panels: dict[int, dict[int, dict[int, Score]]] = {}
     for index, recipe in enumerate(recipes):
         for spec, found in recipe.figures(borrowed=True).items():
-            if spec[2:] == ("test", "random", None):
+            if spec[2:] == ("test", "random", None, "best"):
                 curve = panels.setdefault(spec.n_way, {}).setdefault(index, {})
                 curve[spec.k_shot] = found.score
     if not panels:

@@ -1,5 +1,6 @@
 """The paper's tables: their published figures, and the evaluations of a run that fill ours."""
 
+import functools
 import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,17 +8,20 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from data_prep.errors import UserError
+from maml_pointnet.config import defaults
 from maml_pointnet.data.episodes import TooFewShapes
 from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.evaluation.results import Results
 from maml_pointnet.evaluation.stored import MetaTest
 from maml_pointnet.methods.interface import Method
 from maml_pointnet.runs.folder import RunFolder
+from maml_pointnet.runs.model import method_of
 from maml_pointnet.runtime import progress
 
 SHOTS = (1, 2, 3, 5, 7)
 CELLS = tuple(itertools.product((3, 5), SHOTS))  # of Table 2
 TRANSFER_CELLS = ((3, 3), (3, 5), (5, 3))  # of Table 1
+_PROTOCOLS = ("random", "disjoint")  # of Table 2
 _TRANSFER_EPISODES = 100
 _INNER_STEPS = (0, 1, 2, 5, 10)
 
@@ -47,17 +51,24 @@ class EvaluationSpec(NamedTuple):
     part: str = "test"  # or "validation", or "transfer" for the other data set
     protocol: str = "random"
     inner_steps: int | None = None  # if not the run's own
+    checkpoint: str = "best"  # or "initial", for step 0
 
     @property
     def name(self) -> str:
         inner = "" if self.inner_steps is None else f"-inner{self.inner_steps}"
-        return f"{self.n_way}x{self.k_shot}-{self.part}-{self.protocol}{inner}"
+        start = "" if self.checkpoint == "best" else f"-{self.checkpoint}"
+        return f"{self.n_way}x{self.k_shot}-{self.part}-{self.protocol}{inner}{start}"
 
     def settings(self, config: ConfigDict) -> dict[str, Any]:
         """Gives the options of `MetaTest.measure`."""
         episodes = config.evaluation.get(f"{self.part}_episodes", _TRANSFER_EPISODES)
         queries = self.k_shot if config.n_query == config.k_shot else config.n_query
-        return self._asdict() | {"n_query": queries, "episodes": episodes}
+        options = self._asdict() | {"n_query": queries, "episodes": episodes}
+        return {name: value for name, value in options.items() if name != "checkpoint"}
+
+
+def is_its_method(method: Method) -> bool:
+    return method.title == method_of(defaults()).title
 
 
 def wanted(method: Method, transfer: bool) -> list[EvaluationSpec]:
@@ -69,12 +80,14 @@ def wanted(method: Method, transfer: bool) -> list[EvaluationSpec]:
     specs = [
         EvaluationSpec(way, shot, part, protocol)
         for way, shot in (CELLS if method.embeds else [own])
-        for part, protocol in itertools.product(TABLE_2, ("random", "disjoint"))
+        for part, protocol in itertools.product(TABLE_2, _PROTOCOLS)
         if (way, shot, protocol) != (*own, "random")
     ]
     for cell in TRANSFER_CELLS:
         if transfer and (cell == own or not method.fixed_way):
             specs += [EvaluationSpec(*cell, "transfer", protocol) for protocol in TABLE_1]
+    if is_its_method(method):
+        specs += [EvaluationSpec(*own, protocol=p, checkpoint="initial") for p in _PROTOCOLS]
     if method.has_inner_steps and method.config.inner_steps and (method.embeds or own == (3, 3)):
         # A chart that invites tuning, so not of test classes.
         specs += [EvaluationSpec(*own, "validation", inner_steps=steps) for steps in _INNER_STEPS]
@@ -100,13 +113,14 @@ def complete(workdir: Path, transfer: Path | None, more: tuple[EvaluationSpec, .
     config, _ = folder.read()
     if not folder.results():
         raise UserError(f"{workdir} is not finished. Resume its training first.")
-    test = MetaTest(workdir)
+    test_of = functools.cache(functools.partial(MetaTest, workdir))
+    test = test_of("best")
     specs = [*wanted(test.model.method, bool(transfer)), *more]
     if not specs:
         progress.say("Training has already measured all that the report shows of this run.")
     crc32 = test.corpus(transfer).identity["crc32"] if transfer else None
     for spec in missing(folder, specs, crc32):
-        data = transfer if spec.part == "transfer" else None
+        test, data = test_of(spec.checkpoint), transfer if spec.part == "transfer" else None
         try:
             results = test.measure(data, **spec.settings(config))
             progress.say(f"{spec.name}: {Score.read(results)}")

@@ -18,8 +18,12 @@ from maml_pointnet.experiments import paper
 from maml_pointnet.runs import metrics_log
 from maml_pointnet.runs.folder import RunFolder
 from maml_pointnet.runs.model import method_of
+from maml_pointnet.runtime import plugins
 
 _OWN_SETTINGS = ("method", "n_way", "k_shot", "split")
+# For each kind of sweep, what a config file sets to be in it.
+_MARKS = {"full": "QUICK", "quick": "QUICK", "compare": "COMPARE"}
+_COMPARED_SEEDS = (0, 1, 2)
 
 
 class Run(NamedTuple):
@@ -40,9 +44,9 @@ class Work(NamedTuple):
 
 @functools.cache
 def experiments() -> dict[str, dict[str, Any]]:
-    """Runs each file in `configs/` that sets QUICK, which is what puts one in the sweep."""
+    """Runs each file in `configs/` that sets QUICK or COMPARE, which put it in a sweep."""
     paths = sorted(configs.shipped_file("any").parent.glob("*.py"))
-    swept = (path for path in paths if re.search(rb"^QUICK\b", path.read_bytes(), re.M))
+    swept = (path for path in paths if re.search(rb"^(QUICK|COMPARE)\b", path.read_bytes(), re.M))
     return {path.stem: runpy.run_path(str(path)) for path in swept}
 
 
@@ -53,7 +57,7 @@ class Plan:
     overrides: dict[str, Any]
     folds: list[str]
     only: list[str] | None
-    quick: bool
+    kind: str  # "full", "quick" or "compare"
     seeds: list[str] | None = None
 
     def __post_init__(self) -> None:
@@ -65,7 +69,7 @@ class Plan:
             raise UserError("--seeds takes whole numbers, as in --seeds=0,1,2.")
         if self.seeds and "seed" in self.overrides:
             raise UserError("pass --seeds or --config.seed, not both.")
-        if ":" in self.overrides.get("backbone", ""):
+        if plugins.is_outside(self.overrides.get("backbone", "")):
             raise UserError(
                 "the sweep runs the package's own code. Use `train` for a module:Class."
             )
@@ -77,34 +81,40 @@ class Plan:
     @functools.cached_property
     def runs(self) -> list[Run]:
         """The shortest come first, so that a report on an unfinished sweep has the most to show."""
-        seeds = dict.fromkeys(map(int, self.seeds or "0"))
-        return [run for seed in seeds for run in self._runs_of(seed)]
+        if self.seeds or self.kind != "compare" or "seed" in self.overrides:
+            seeds = dict.fromkeys(map(int, self.seeds or "0"))
+            return [run for seed in seeds for run in self._runs_of(seed)]
+        runs = (run for seed in _COMPARED_SEEDS for run in self._runs_of(seed))
+        return [run for run in runs if not run.config.seed or _answers_3x3(run.config)]
 
     def _runs_of(self, seed: int) -> list[Run]:
         # Seed 0 keeps the plain folders, so that more seeds can be added to a finished sweep.
-        def run_of(name: str, file: str, quick: dict[str, Any], own: dict[str, Any]) -> Run:
+        def run_of(name: str, file: str, budget: dict[str, Any], own: dict[str, Any]) -> Run:
             if seed:
                 name, own = f"seed{seed}/{name}", own | {"seed": seed}
-            return self._run(name, file, quick, own)
+            return self._run(name, file, {} if self.kind == "full" else budget, own)
 
-        few_shot, supervised = [], []
-        for file, names in sorted(experiments().items(), key=lambda x: x[1]["get_config"]().steps):
-            quick = names["QUICK"]
-            if method_of(names["get_config"]()).protocol == "classes":
-                other = names.get("QUICK_SHAPENET", quick), {"data": str(self.transfer)}
-                supervised.append(run_of(file, file, quick, {"data": str(self.data)}))
+        few_shot, supervised, mark = [], [], _MARKS[self.kind]
+        marked = ((file, names) for file, names in experiments().items() if mark in names)
+        for file, names in sorted(marked, key=lambda item: item[1]["get_config"]().steps):
+            budget, method = names[mark], method_of(names["get_config"]())
+            if method.protocol == "classes":
+                other = names.get(f"{mark}_SHAPENET", budget), {"data": str(self.transfer)}
+                supervised.append(run_of(file, file, budget, {"data": str(self.data)}))
                 supervised.append(run_of(f"{file}-shapenet", file, *other))
-            else:
-                few_shot.append((file, quick))
+                continue
+            few_shot.append((file, file, budget))
+            if self.kind == "compare" and method.fixed_way and not paper.is_its_method(method):
+                few_shot.append((f"{file}-n5k1", file, budget | {"n_way": 5, "k_shot": 1}))
         runs = [
-            run_of(f"fold{fold}/{file}", file, quick, {"split": f"paper:{fold}"})
+            run_of(f"fold{fold}/{name}", file, budget, {"split": f"paper:{fold}"})
             for fold in dict.fromkeys(self.folds)
-            for file, quick in few_shot
+            for name, file, budget in few_shot
         ] + supervised
         known = dict.fromkeys(Path(run.name).name for run in runs)
         if unknown := set(self.only or ()) - known.keys():
             raise UserError(
-                f"no config {min(unknown)!r} sets QUICK. --only takes {','.join(known)}."
+                f"no config {min(unknown)!r} sets {mark}. --only takes {','.join(known)}."
             )
         return [run for run in runs if not self.only or Path(run.name).name in self.only]
 
@@ -123,23 +133,29 @@ class Plan:
             except UserError as conflict:
                 yield Work(run, None, [], str(conflict))
 
-    def _run(self, name: str, file: str, quick: dict[str, Any], own: dict[str, Any]) -> Run:
+    def _run(self, name: str, file: str, budget: dict[str, Any], own: dict[str, Any]) -> Run:
         config = experiments()[file]["get_config"]()
         # A baseline that does not train, or does not adapt, would no longer be that baseline.
         settings = configs.flatten(config)
         absent = {key for key in ("steps", "inner_steps", "pretrain.steps") if not settings[key]}
         changes = {key: value for key, value in self.overrides.items() if key not in absent}
-        settings |= (quick := quick if self.quick else {})
+        settings |= budget
         # Other `steps` stretch a run's schedules, so that it still goes through all of them.
         stretched = {
             key: max(1, settings[key] * changes["steps"] // settings["steps"])
             for key in ("pretrain.steps", "cycle.steps")
             if settings[key] and "steps" in changes
         }
-        changes = quick | stretched | changes | own
+        changes = budget | stretched | changes | own
         config.update_from_flattened_dict(changes)
         configs.check(config)
         return Run(name, file, changes, configs.from_json(config.to_json()))  # which pickles
+
+
+def _answers_3x3(config: ConfigDict) -> bool:
+    """Says whether a run gives a model that is compared at 3×3, and so gets several seeds."""
+    method = method_of(config)
+    return bool(method.stages()) and (method.embeds or (config.n_way, config.k_shot) == (3, 3))
 
 
 class Data(NamedTuple):

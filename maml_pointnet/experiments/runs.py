@@ -31,6 +31,8 @@ _NOT_RECIPE = (
     "log_",
     "task_chunk",
 )
+# Runs that differ only in these share a recipe.
+_OWN = ("seed", "n_way", "k_shot")
 _BUDGET = ("steps", "num_points", "pretrain.steps", "cycle.steps", "scratch.steps")
 
 
@@ -61,6 +63,8 @@ class Run:
     def changes(self) -> dict[str, tuple[Any, Any]]:
         """Each setting that differs from the nearest shipped config's: its value here and there."""
         ours = [x for x in configs.flatten(self.config).items() if not x[0].startswith(_NOT_RECIPE)]
+        # As many queries as shots is part of the task.
+        ours = [x for x in ours if x != ("n_query", self.config.k_shot)]
         shipped = _shipped()[self.method.title] or [configs.flatten(configs.defaults())]
         found = ({k: (v, other.get(k)) for k, v in ours if v != other.get(k)} for other in shipped)
         return min(found, key=lambda changes: (len({"n_way", "k_shot"} & {*changes}), len(changes)))
@@ -69,7 +73,7 @@ class Run:
     def departures(self) -> list[str]:
         changes = self.changes
         shorter = {name for name in changes.keys() & _BUDGET if changes[name][0] < changes[name][1]}
-        words = {"shortened": shorter, "modified": changes.keys() - shorter - {"seed"}}
+        words = {"shortened": shorter, "modified": changes.keys() - shorter - {*_OWN}}
         return [word for word, holds in words.items() if holds]
 
     @property
@@ -130,7 +134,7 @@ def group(runs: list[Run]) -> list[Recipe]:
     seen: collections.Counter[tuple] = collections.Counter()
     for run in runs:
         family = run.config.split.partition(":")[0]
-        changes = {name: change for name, change in run.changes.items() if name != "seed"}
+        changes = {name: new for name, (new, _) in run.changes.items() if name not in _OWN}
         key = run.method.title, repr(changes), run.record["data"]["crc32"], family
         # A repeat of a run is no further fold, so it starts a recipe of its own.
         place = key, run.config.split, run.config.seed, run.cell
@@ -171,8 +175,8 @@ def find_runs(root: Path) -> tuple[list[Run], list[str]]:
     if not runs:
         message = f"{root} holds no run. Name a folder that `train` or the sweep has written to."
         raise UserError("\n  ".join([message, *faults]))
-    first = method_of(configs.defaults()).title
-    return sorted(runs, key=lambda run: (run.method.title != first, run.method.title)), faults
+    runs.sort(key=lambda run: (not paper.is_its_method(run.method), run.method.title))
+    return runs, faults
 
 
 @functools.cache

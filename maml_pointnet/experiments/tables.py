@@ -2,6 +2,7 @@
 
 import collections
 import io
+import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -164,8 +165,9 @@ def _tables(
 
 def _columns(recipes: list[Recipe], part: str, protocol: str) -> list[Column]:
     columns = []
-    for recipe in recipes:
-        found = {s[:2]: f for s, f in recipe.figures().items() if s[2:] == (part, protocol, None)}
+    for recipe, checkpoint in itertools.product(recipes, ("best", "initial")):
+        wanted = part, protocol, None, checkpoint
+        found = {spec[:2]: folds for spec, folds in recipe.figures().items() if spec[2:] == wanted}
         figures = _by_task(found, found.values())
         folds = len({run.config.split for figure in figures.values() for run in figure.runs})
         cells = {}
@@ -177,14 +179,16 @@ def _columns(recipes: list[Recipe], part: str, protocol: str) -> list[Column]:
             cells[task] = _cell(figure.score, _facts([figure]))._replace(remark=", ".join(remarks))
         if cells:
             synthetic = any(a["data"]["synthetic"] for f in figures.values() for a in f.results)
-            columns.append(Column(recipe.title, cells, _facts(list(figures.values())), synthetic))
+            title = recipe.title + " at step 0" * (checkpoint == "initial")
+            columns.append(Column(title, cells, _facts(list(figures.values())), synthetic))
     return columns
 
 
 def _facts(figures: list[Folds]) -> dict[str, str]:
     runs = [run for figure in figures for run in figure.runs]
     results = [found for figure in figures for found in figure.results]
-    steps = _range(run.step for run in runs)
+    is_start = results[0].get("spec", {}).get("checkpoint") == "initial"
+    steps = "0" if is_start else _range(run.step for run in runs)
     if not runs[0].method.stages():
         steps = f"{runs[0].method.backbone_steps} on each support set"
     return {

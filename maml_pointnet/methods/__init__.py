@@ -17,7 +17,7 @@ from maml_pointnet.runtime import plugins
 
 def build(config: ConfigDict, augment: Transform) -> Method:
     """Makes the config's method on its backbone. `augment` changes the clouds that it trains on."""
-    if ":" in config.method:
+    if plugins.is_outside(config.method):
         outside = plugins.find("method", config.method, Method)  # type: ignore[type-abstract]
         return outside(models.build(config), config, augment)
     modules = [module.name for module in pkgutil.iter_modules(__path__)]

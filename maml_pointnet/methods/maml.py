@@ -71,6 +71,10 @@ class MamlMethod(Method):
     title = "MAML"
     fixed_way = has_inner_steps = True
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.title = self.title if self.config.second_order else f"first-order {self.title}"
+
     @property
     def backbone_steps(self) -> int:
         return self.config.inner_steps

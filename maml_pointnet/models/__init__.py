@@ -28,7 +28,7 @@ BACKBONES: dict[str, Callable[[ConfigDict], Backbone]] = {
 
 
 def build(config: ConfigDict) -> Backbone:
-    if ":" in config.backbone:
+    if plugins.is_outside(config.backbone):
         return Backbone(plugins.find("backbone", config.backbone, nn.Module)(), config.min_max)
     if config.backbone not in BACKBONES:
         known = " or ".join([*BACKBONES, "your own as module:Class"])

@@ -11,3 +11,8 @@ def of_class(index: int) -> tuple[int, ...]:
         return tuple(bytes.fromhex(_FIRST[index]))
     hue = index * (3 - 5**0.5) / 2  # the golden angle keeps any number apart
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue % 1, 0.7, 0.75))
+
+
+def of_labels(classes: int) -> list[tuple[int, ...]]:
+    """Gives each class's colour, and then that of "unknown"."""
+    return [*map(of_class, range(classes)), UNKNOWN]

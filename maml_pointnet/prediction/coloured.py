@@ -44,8 +44,7 @@ class Coloured:
         names = [*map(str, classes), UNKNOWN]
         path, scene = _KIND.check(self._path(file), [file.path]), found.scene
         labels = np.array([*(one.answer.place for one in found.objects), -1])[scene.numbers]
-        shades = [*map(colours.of_class, range(len(classes))), colours.UNKNOWN]
-        rgb = np.array([*shades, colours.GROUND], np.uint8)[labels]
+        rgb = np.array([*colours.of_labels(len(classes)), colours.GROUND], np.uint8)[labels]
         columns = [*scene.points.T, *rgb.T, scene.numbers, labels]
         header = ["ply", "format binary_little_endian 1.0", _MARK]
         header += [f"comment label {n} {json.dumps(name)}" for n, name in enumerate(names)]

@@ -61,7 +61,7 @@ class Page:
     def write(
         self, path: Path, summary: list[str], mistakes: list[Mistake], faults: list[str]
     ) -> None:
-        shades = [*map(colours.of_class, range(len(self._classes))), colours.UNKNOWN]
+        shades = colours.of_labels(len(self._classes))
         names = self._classes
         if any(scan["label"] == len(names) for scan in self._scans):
             names = [*names, UNKNOWN]

@@ -54,10 +54,14 @@ class RunFolder:
         return results if results and steps in (None, results["steps"]) else None
 
     def evaluations(self) -> list[dict[str, Any]]:
-        """Reads what `add_evaluation` stored about the model that the run ended with."""
+        """Reads what `add_evaluation` stored about step 0 and the final model."""
         results = self.results()
         found = map(_read_results, sorted(self._evaluations.glob("*x*-*-*.json")))
-        return [r for r in found if results and "spec" in r and r["step"] == results["step"]]
+        return [
+            r
+            for r in found
+            if results and "spec" in r and r["step"] in (results["step"], _start(r))
+        ]
 
     def add_evaluation(self, name: str, spec: dict[str, Any], results: dict[str, Any]) -> None:
         write_json(self._evaluations / f"{name}.json", {"spec": spec} | results)
@@ -128,6 +132,10 @@ def belongs_to_a_run(path: Path) -> bool:
     """Says whether `path` is, or is directly inside, one of a run folder's own."""
     folders = {own: RunFolder(own.parent) for own in (path, path.parent)}
     return any(run._is_started() and own in run._files for own, run in folders.items())
+
+
+def _start(results: dict[str, Any]) -> int | None:
+    return 0 if results["spec"].get("checkpoint") == "initial" else None
 
 
 def _read_results(path: Path) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def hardware() -> str:
     info = Path("/proc/cpuinfo")
     name = info.exists() and re.search(r"^model name\s*: (.*)", info.read_text(), re.M)
     cores = available_cores() * jax.process_count()
-    return f"{cores} CPU cores ({name[1] if name else platform.machine()})"
+    return f"{cores} CPU core{'s' * (cores > 1)} ({name[1] if name else platform.machine()})"
 
 
 def tasks_at_once(points_per_task: int) -> int:

@@ -18,6 +18,10 @@ _SETTINGS = ("method", "backbone")
 used: set[str] = set()
 
 
+def is_outside(name: str) -> bool:
+    return ":" in name
+
+
 def define_flags() -> None:
     for setting in _SETTINGS:
         text = f"If the model has a {setting} from outside the package: its module:Class."
@@ -30,8 +34,10 @@ def import_flagged() -> None:
 
 def import_named(*names: str) -> None:
     """Imports the modules of any such names, from the current folder too."""
-    for module in (name.partition(":")[0] for name in names if ":" in name):
+    modules = [name.partition(":")[0] for name in names if is_outside(name)]
+    if modules and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    for module in modules:
         try:
             importlib.import_module(module)
         except (ModuleNotFoundError, TypeError, ValueError) as error:

@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 import math
 import shutil
@@ -14,8 +15,10 @@ from data_prep import store
 from data_prep.errors import UserError
 from maml_pointnet import config
 from maml_pointnet.data.corpus import Corpus
+from maml_pointnet.evaluation.stored import evaluate
 from maml_pointnet.experiments import paper
 from maml_pointnet.experiments.page import write_report
+from maml_pointnet.experiments.plan import Plan
 from maml_pointnet.runs.model import method_of
 from maml_pointnet.runtime.tables import markdown_text
 from tests.commands import results
@@ -200,3 +203,28 @@ def test_any_method_gets_a_column_after_the_papers(copy, tmp_path):
         "ANIL",
         "Meta-SGD",
     ]
+
+
+def test_a_methods_tasks_share_a_column_in_the_comparison(copy, tmp_path):
+    only = ["n3k3", "n5k1", "anil", "anil-n5k1", "first_order"]
+    for run in Plan(tmp_path, tmp_path, {}, ["0"], only, "compare", ["0"]).runs:
+        copy(run.name, run.config.to_dict())
+    found = {(method.split(" (")[0], task) for method, task in ours(report(tmp_path)[1], "test")}
+    assert found == {
+        *itertools.product(("MAML", "ANIL"), ("3×3", "5×1")),
+        ("first-order MAML", "3×3"),
+    }
+    assert len({method for method, _ in ours(report(tmp_path)[1], "test")}) == 3
+
+
+def test_step_0_stands_beside_the_papers_method(project, finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "run")
+    project.run("evaluate", f"--workdir={folder}", "--for_report")
+
+    rows = [row for row in report(tmp_path)[1] if "step 0" in row["method"]]
+
+    for row, protocol in zip(rows, ("random", "disjoint"), strict=True):
+        direct = evaluate(folder, checkpoint="initial", protocol=protocol)["accuracy"]
+        assert (row["value"], row["steps"]) == (f"{100 * direct:.1f}", "0")
+        assert f"test classes, {protocol}" in row["table"]
+    assert float(rows[0]["value"]) < 100 * results(folder)["accuracy"] - 1

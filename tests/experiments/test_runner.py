@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from maml_pointnet.experiments.sweep import Job, run_jobs
+from maml_pointnet.experiments.jobs import Job, run_jobs
 
 
 def job(tmp_path, name, code):
@@ -27,6 +27,22 @@ def test_each_gpu_takes_one_job_at_a_time(tmp_path, monkeypatch):
     spans = sorted(json.loads((tmp_path / f"{n}.log").read_text()) for n in range(5))
     assert {gpu for gpu, _, _ in spans} == {"4", "7"}
     assert all(a[0] != b[0] or a[2] <= b[1] for a, b in itertools.pairwise(spans))
+
+
+def test_jobs_share_a_device_when_asked(tmp_path):
+    code = "here = pathlib.Path({!r}); (here / {!r}).touch(); signal.alarm(30)\n"
+    code += "while len([*here.glob('*.up')]) < 2: time.sleep(0.01)"
+    jobs = [job(tmp_path, name, code.format(str(tmp_path), f"{name}.up")) for name in "ab"]
+    assert run_jobs(jobs, gpus=1, at_once=2) == {}
+
+
+def test_jobs_on_a_cpu_divide_its_cores(tmp_path):
+    code = "time.sleep(0.2); print(sorted(os.sched_getaffinity(0)))"
+    jobs = [job(tmp_path, name, code) for name in "ab"]
+    assert run_jobs(jobs, gpus=0, at_once=2) == {}
+    first, second = ({*json.loads(job.log.read_text())} for job in jobs)
+    assert first | second == os.sched_getaffinity(0)
+    assert not first & second or len(first | second) == 1
 
 
 def test_a_signal_lets_the_running_job_save_and_starts_no_other(tmp_path):

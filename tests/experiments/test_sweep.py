@@ -138,7 +138,7 @@ def test_the_plan_sees_what_is_missing_or_stale(project, swept, tmp_path):
     def remaining(name="shapenet.h5", **changes):
         transfer = project.data.with_name(name)
         settings = SETTINGS | {"data": str(project.data)} | changes
-        (work,) = Plan(workdir, transfer, settings, ["1"], ["ridge"], True).remaining()
+        (work,) = Plan(workdir, transfer, settings, ["1"], ["ridge"], "quick").remaining()
         return work.conflict or work.step, [spec.name for spec in work.evaluations]
 
     assert remaining() == (None, ["3x1-test-random"])

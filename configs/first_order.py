@@ -1,0 +1,14 @@
+"""First-order MAML: maml-pointnet train --config=configs/first_order.py"""
+
+from ml_collections import ConfigDict
+
+from maml_pointnet.config import PAPER_COMPARE, PAPER_QUICK, paper_cell
+
+QUICK = PAPER_QUICK
+COMPARE = PAPER_COMPARE
+
+
+def get_config() -> ConfigDict:
+    config = paper_cell(n_way=3, k_shot=3)
+    config.second_order = False
+    return config
