@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 usage() {
   cat >&2 <<'END'
 usage: ./run.sh             every experiment of the paper and the tutorial, and their report
-       ./run.sh quick       the same, shortened to under an hour on two CPU cores
+       ./run.sh quick       the same, shortened to about an hour on two CPU cores
        ./run.sh compare     the paper's tables, with MAML and its baselines at one budget
        ./run.sh demo        prepare, train, evaluate and report on built-in synthetic shapes
        ./run.sh test        lint, type-check and test

@@ -18,7 +18,7 @@ FLAGS = flags.FLAGS
 
 def define_flags() -> None:
     config_flags.DEFINE_config_dict("config", configs.defaults(), "Changes to every run's config.")
-    flags.DEFINE_bool("quick", False, "Shorten the runs, to under an hour on two CPU cores.")
+    flags.DEFINE_bool("quick", False, "Shorten the runs, to about an hour on two CPU cores.")
     flags.DEFINE_bool("compare", False, "Give MAML and its baselines one budget, of some hours.")
     flags.mark_bool_flags_as_mutual_exclusive(["quick", "compare"])
     flags.DEFINE_integer("jobs", 1, "How many runs share each GPU, or else the CPU.", 1)
