@@ -26,10 +26,8 @@ def run(
 ) -> NoReturn:
     """Runs a command that lays a source out with `find`, and downloads one if none is given."""
     # Defined only now, so that importing data_prep takes no flag name from another command.
-    flags.DEFINE_string(
-        "source", None, "A folder, or its zip or tar archive.", required=not download
-    )
-    flags.DEFINE_string("out", default_out, "The HDF5 file to write.", required=not default_out)
+    flags.DEFINE_string("source", None, "A folder, or its zip or tar archive.")
+    flags.DEFINE_string("out", default_out, "The HDF5 file to write.")
     flags.DEFINE_enum("sampling", "area", sampling.METHODS, "How a mesh becomes points.")
     flags.DEFINE_integer("seed", 0, "Seeds the choice of points.", 0, 2**63 - 1)
     flags.DEFINE_string("columns", None, COLUMNS_HELP)
@@ -39,6 +37,10 @@ def run(
     def main(*arguments: str) -> None:
         if arguments:
             raise UserError(f"unexpected argument {arguments[0]!r}. Pass it as --source=PATH.")
+        if FLAGS.source is None and not download:
+            raise UserError("name the shapes' folder or archive, as --source=PATH.")
+        if FLAGS.out is None:
+            raise UserError("name the file to write, as --out=data/mine.h5.")
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
         sys.unraisablehook = _repeat_lost_interrupt
         out = store.KIND.check(FLAGS.out, [FLAGS.source])

@@ -5,6 +5,7 @@ import functools
 import inspect
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from typing import NoReturn
@@ -56,7 +57,12 @@ def _parse_flags(
         if {"-h", "--help"} & {*argv[1:]}:
             print(f"{flag_help.of_command()}\n\n{more_help()}".strip())
             sys.exit(0)
-        return flags.FLAGS(argv)
+        return flags.FLAGS(_last_settings(argv))
+    except flags.UnrecognizedFlagError as error:
+        name = error.flagname
+        hint = nearest_hint(name, flags.FLAGS)
+        hint += f" A setting is written --config.{name}." * ("config" in flags.FLAGS)
+        raise UserError(f"there is no flag --{name}.{hint} Pass -h to list the flags.") from error
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}. Pass -h to list the flags.") from error
     except (AttributeError, LookupError, TypeError) as error:
@@ -65,3 +71,17 @@ def _parse_flags(
             str(error).replace("\\n", " ").replace("\\", "").strip("'\"").replace("' Did", ". Did")
         )
         raise UserError(f"a setting does not fit the config: {cause}") from error
+
+
+def _last_settings(argv: list[str]) -> list[str]:
+    """Keeps each --config.KEY=VALUE's last value. ml-collections would join those of a tuple."""
+    keys = [word.partition("=")[0] if word.startswith("--config.") else None for word in argv]
+    for key in filter(None, keys):
+        if not re.fullmatch(r"--config(\.\w+(\[\d+\])*)+", key):
+            raise UserError(f"{key} is no setting. Their names have _ between words.")
+    last = {key: index for index, key in enumerate(keys)}
+    return [
+        word
+        for index, (word, key) in enumerate(zip(argv, keys, strict=True))
+        if not key or key == word or last[key] == index
+    ]

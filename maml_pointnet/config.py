@@ -117,6 +117,7 @@ def shipped(name: str) -> ConfigDict:
 def described() -> str:
     """Lists the settings for a terminal, from the tables of settings.md."""
     text = Path(__file__).with_name("settings.md").read_text(encoding="utf-8")
+    text = re.sub(r"See \[\w+\]\(\.\./(.*?)#.*?\)", r"See \1", text)
     text = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", text)
     lines = ["settings, for --config.KEY=VALUE:"]
     for row in re.findall(r"^\| (`.*) \|$", text, re.M):

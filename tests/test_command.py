@@ -38,6 +38,14 @@ def test_the_version_the_verbs_and_slips():
         "scene": ["predict", "--scne", "a.ply"],
         "num_points": ["train", "--config=configs/n3k3.py", "--config.num_pionts=9"],
         "dropout": ["train", "--config=configs/n3k3.py", "--config.model.dropuot=0.1"],
+        "_ between": ["train", "--config=configs/n3k3.py", "--config.k-shot=1"],
+        "--config.steps": ["train", "--config=configs/n3k3.py", "--steps=5"],
+        "is (0,).": [
+            "train",
+            "--config=configs/n3k3.py",
+            "--config.model.head=(4,)",
+            "--config.model.head=(0,)",
+        ],
         "Add --scene": ["predict", "--ply=out", "a.ply"],
         "add parts.npz nut": ["add", "parts.npz"],
     }.items():

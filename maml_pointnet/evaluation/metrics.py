@@ -62,11 +62,16 @@ class Predictions(NamedTuple):
         return self.right().mean(1)
 
     def best_temperature(self) -> float:
-        """Finds the temperature under which the true labels are likeliest."""
+        """Finds the temperature under which the true labels are likeliest.
+
+        As in Platt's method, n shapes vouch for a label only to 1 - 1 / (n + 2). Otherwise a few
+        easy ones would make every answer certain.
+        """
+        doubt, way = 1 / (len(np.unique(self.queries)) + 2), self.logits.shape[-1]
+        targets = np.where(self.labels[..., None] == np.arange(way), 1 - doubt, doubt / (way - 1))
 
         def likelihood(temperature: float) -> float:
-            chances = probabilities(self.logits, temperature)
-            return np.log(np.take_along_axis(chances, self.labels[..., None], -1) + 1e-12).mean()
+            return (targets * np.log(probabilities(self.logits, temperature) + 1e-12)).sum()
 
         return round(float(max(_TEMPERATURES, key=likelihood)), 3)
 

@@ -26,6 +26,7 @@ RESULTS_FILE = Kind(
 )
 
 _MOST_CONFUSED_CLASSES = 300  # the matrix grows with their square
+_FEW_SHAPES = 100  # which episodes reuse so often that their interval misleads
 _UNITS = {"disjoint": "disjoint tasks", "one_support": "query sets for one support set"}
 
 
@@ -116,6 +117,10 @@ def summary(results: Results) -> str:
             results["protocol"], "episodes"
         )
         more = seen and f"\nnote: the model was trained on these classes: {seen}"
+        if results["shapes"] < _FEW_SHAPES:
+            more += (
+                f"\nnote: the interval holds for these {results['shapes']} shapes, not for new ones"
+            )
     figure = f"{Score.read(results)} ({task.format(**results)}, {results['num_points']} points)"
     return f"{model}\n{data}\nclasses: {', '.join(classes)}\naccuracy: {figure}{more}"
 

@@ -66,9 +66,8 @@ class MetaTest:
         held_out = self._part(data, part, protocol)
         shapes, title = self._shapes(data, held_out, unseen)
         if load_episodes:
-            table, shots = episode_files.load(load_episodes, corpus.data, shapes, title)
-            given |= {"n_way": table.shape[1], "k_shot": shots, "n_query": table.shape[2] - shots}
-            protocol = "loaded"
+            table, loaded = episode_files.load(load_episodes, corpus.data, shapes, title)
+            given, protocol = loaded | given, "loaded"
         tested = self.model.for_task({_CONFIG_KEYS.get(k, k): v for k, v in given.items()})
         config = tested.config
 
@@ -90,7 +89,7 @@ class MetaTest:
         if save_episodes:
             if table is None:
                 table = evaluator.drawn(self._pools[key], config.evaluation.test_episodes, protocol)
-            episode_files.save(save_episodes, table, config.k_shot, corpus.data)
+            episode_files.save(save_episodes, table, config.k_shot, corpus.data, evaluator.seed)
         results = measure(evaluator, tested, corpus, self._pools[key], protocol, table)
         return results | {"perturb": perturb, "size": size, "part": held_out, "unseen": unseen}
 

@@ -88,7 +88,8 @@ class Method(abc.ABC):
         """The config's group of this method's own settings."""
         if (name := own_group(self.config)) not in self.config:
             raise UserError(
-                f"method {self.config.method} needs a config that has a group config.{name}."
+                f"method {self.config.method} has settings of its own. Give them in your config "
+                f"file, as config.{name} = {{...}}."
             )
         return self.config[name]
 

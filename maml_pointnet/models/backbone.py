@@ -56,6 +56,9 @@ class Backbone:
         rngs = {} if key is None else {"dropout": key}
         inputs = self.preprocess(clouds, training=key is not None)
         outputs, written = self.module.apply(state, *inputs, rngs=rngs, mutable="statistics")
+        if not isinstance(outputs, tuple):
+            name = type(self.module).__name__
+            raise UserError(f"backbone {name} must return its features and a penalty, such as 0.")
         return Encoding(outputs[0], written.get("statistics", {}), penalty=outputs[1])
 
     def in_each_pose(self, params: Params, clouds: Clouds, statistics: Any) -> Posed:

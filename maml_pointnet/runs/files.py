@@ -45,11 +45,11 @@ def read_notes(path: Path) -> dict[str, Any]:
     return read_arrays(path, None)[1]
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, remedy: str = "Restore it from a copy") -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+        raise UserError(f"{path} is damaged ({error}). {remedy}.") from error
 
 
 def write_json(path: Path, value: Any) -> None:

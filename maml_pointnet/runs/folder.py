@@ -68,7 +68,7 @@ class RunFolder:
 
     def begin(self, config: ConfigDict, corpus: Corpus, train_classes: list[str]) -> None:
         """Makes this the folder of an unfinished run of `config`."""
-        for path in (*self._files, self.checkpoint("latest"), self.checkpoint("best")):
+        for path in (*self._files, *map(self.checkpoint, ("initial", "latest", "best"))):
             atomic.remove_leftovers(path)
         record = {"format_version": formats.VERSION, "data": corpus.identity}
         record |= {"train_classes": train_classes, "hardware": devices.hardware()}
@@ -102,6 +102,8 @@ class RunFolder:
                     raise UserError(f"{path} is not part of a whole run. Choose another --workdir.")
             return
         stored, record = self.read()
+        if not self.has_progress():  # as after a mistake that stopped the first step
+            return
         old, new = configs.flatten(stored), configs.flatten(config)
         free = _FREE_TO_CHANGE | ({"pretrain.steps"} if config.steps != stored.steps else set())
         names = sorted(name for name in (old | new).keys() - free if old.get(name) != new.get(name))
@@ -113,6 +115,11 @@ class RunFolder:
                 f"{self.path} holds a run with another config: {'; '.join(changes)}. "
                 "Undo the change to resume it, or choose another --workdir."
             )
+
+    def has_progress(self) -> bool:
+        """Says whether there is a run here with anything to lose."""
+        saved = self.checkpoint("latest"), self.checkpoint("best"), self._results, self.metrics
+        return self._is_started() and any(path.exists() and path.stat().st_size for path in saved)
 
     def _is_started(self) -> bool:
         return self._config.exists() and self._record.exists()

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from ml_collections import ConfigDict
 
 from data_prep import outputs
@@ -25,7 +24,6 @@ from maml_pointnet.runs.folder import RunFolder, belongs_to_a_run
 from maml_pointnet.runtime import devices, traces
 
 BUNDLED = Path(__file__).parents[1] / "bundled.npz"
-_INHERITED = ("method", "backbone", "min_max", "local.radii")  # which give parameters their meaning
 _NOTED = {"config", "train_classes", "step", "temperature", "data_crc32", "classifier"}
 
 
@@ -105,29 +103,6 @@ def initial_params(method: Method, classes: int) -> Params:
     return method.init(jax.random.split(jax.random.key(method.config.seed))[0], classes)
 
 
-def start_of(config: ConfigDict) -> Model:
-    """Loads the model that a run starts from."""
-    source = load(None if config.init_from == "bundled" else config.init_from)
-    theirs, ours = configs.flatten(source.config), configs.flatten(config)
-    for name in _INHERITED:
-        if theirs[name] != ours[name]:
-            raise UserError(f"{source.name} has {name}={theirs[name]}. Set that to start from it.")
-    return source
-
-
-def started(config: ConfigDict, params: Params) -> Params:
-    """Takes the starting model's parameters, but for those that stand for its own classes."""
-    source, shapes = start_of(config), functools.partial(jax.tree.map, np.shape)
-    taken = {name: source.params.get(name) for name in params}
-    for name, own in params.items():
-        fits = shapes(taken[name]) == shapes(own)
-        if name == "classes" or (name == "logits" and not fits):
-            taken[name] = own
-        elif not fits:
-            raise UserError(f"{source.name} has a {name} of another size. Use its own settings.")
-    return taken
-
-
 def calibrated(method: Method, params: Params, training: Pool) -> Params:
     """Lets the method measure what it needs to on batches of the training shapes."""
     return method.calibrate(params, batches(method, training))
@@ -157,9 +132,9 @@ def _from_run(folder: RunFolder, checkpoint: str) -> Model:
     config, notes = folder.read()
     notes |= {"config": config, "data_crc32": notes["data"]["crc32"]}
     notes |= {"step": 0, "temperature": config.temperature}  # unless a checkpoint has its own
-    if checkpoint == "initial":
+    if checkpoint == "initial" and not config.init_from:
         return _untrained(f"{folder.path} (untrained)", notes)
-    if not folder.checkpoint(checkpoint).exists():
+    if checkpoint == "best" and not folder.checkpoint(checkpoint).exists():
         checkpoint = "latest"  # a run has no best checkpoint until its first validation
     if not (path := folder.checkpoint(checkpoint)).exists():
         raise UserError(f"{folder.path} has no checkpoint yet. Train it first.")
@@ -170,9 +145,7 @@ def _untrained(name: str, notes: dict[str, Any]) -> Model:
     config, classes = notes["config"], len(notes["train_classes"])
     method = method_of(config)
     params = devices.replicate(jax.jit(initial_params, static_argnums=(0, 1))(method, classes))
-    if config.init_from:
-        params = devices.replicate(started(config, devices.copy_to_host(params)))
-    elif method.embeds:
+    if method.embeds:
         data = corpus.find(notes["data"], config.data)
         params = calibrated(method, params, data.pool(split_of(config, data.data).train))
     params = devices.copy_to_host(params)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from absl import flags
 
-from data_prep.errors import UserError
+from data_prep.errors import UserError, nearest_hint
 
 _SETTINGS = ("method", "backbone")
 
@@ -56,6 +56,9 @@ def find[Base](setting: str, name: str, base: type[Base]) -> type[Base]:
             f"pass {shlex.quote(f'--config.{setting}={name}')}, or in Python import it first."
         )
     found = vars(sys.modules[module]).get(title)  # `getattr` could import more
+    if found is None:
+        hint = nearest_hint(title, vars(sys.modules[module]))
+        raise UserError(f"{setting} is {name!r}, but {module} has no {title!r}.{hint}")
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(f"{setting} is {name!r}, which is no subclass of {base.__name__}.")
     used.add(name)

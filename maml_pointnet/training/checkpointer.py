@@ -1,4 +1,4 @@
-"""A run's two checkpoints and its log, written in an order that lets any stop be resumed."""
+"""A run's checkpoints and its log, written in an order that lets any stop be resumed."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -24,6 +24,7 @@ class Checkpointer:
 
     def __init__(self, folder: RunFolder, like: State) -> None:
         self._latest, self._best = folder.checkpoint("latest"), folder.checkpoint("best")
+        self._initial = folder.checkpoint("initial")
         resumed = files.read_arrays(self._latest, like) if self._latest.exists() else (None, {})
         self.resumed: State | None = resumed[0]
         self.log = metrics_log.MetricsLog(folder, **resumed[1])
@@ -39,6 +40,11 @@ class Checkpointer:
         self.log.close()
         self._wait_for_save()
         self._saver.shutdown()
+
+    def keep_start(self, params: Params) -> None:
+        """Stores parameters that came from another model, which may later change or go."""
+        if devices.is_writer():
+            files.write_arrays(self._initial, {"params": params}, {})
 
     def save(self, state: State) -> None:
         """Writes the latest checkpoint while training goes on."""

@@ -22,7 +22,7 @@ from maml_pointnet.evaluation.metrics import Score
 from maml_pointnet.evaluation.results import Results, measure
 from maml_pointnet.methods.interface import Stage
 from maml_pointnet.runs.folder import RunFolder
-from maml_pointnet.runs.model import Model, batches, calibrated, method_of, started
+from maml_pointnet.runs.model import Model, batches, calibrated, method_of
 from maml_pointnet.runtime import devices, progress
 from maml_pointnet.training import start
 from maml_pointnet.training.checkpointer import Checkpointer
@@ -34,8 +34,9 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
 
     `cache` is a folder in which to keep the traced step for later launches.
     """
-    config = start.resolved(config)
-    method, corpus, folder = method_of(config), Corpus(config.data), RunFolder(workdir)
+    folder = RunFolder(workdir)
+    config = start.resolved(config, folder.read()[0] if folder.has_progress() else None)
+    method, corpus = method_of(config), Corpus(config.data)
     split = split_of(config, corpus.data)
     classes = class_names(corpus.data, split.train)
     trainer = Trainer(method, len(classes), cache)
@@ -59,6 +60,8 @@ def train(config: ConfigDict, workdir: Path, cache: Path | None = None) -> Resul
                 loop.run()
             assert saved.best
             params, step, validation_accuracy, temperature = saved.best
+            if config.init_from and config.steps and not step:
+                progress.say("No step beat the start on validation, so the model is unchanged.")
             best = Model(folder.describe("best"), params, config, classes, step, temperature)
             test = corpus.pool(split.test)
             results = measure(loop.evaluator, best, corpus, test, method.protocol)
@@ -81,7 +84,8 @@ class Loop:
         self.evaluator = Evaluator(self._method)
         self._state = devices.replicate(saved.resumed) if saved.resumed else trainer.initial_state()
         if self._config.init_from and not saved.resumed:
-            params = started(self._config, devices.copy_to_host(self._state.params))
+            params = start.started(self._config, devices.copy_to_host(self._state.params))
+            saved.keep_start(params)
             self._state = self._state._replace(params=devices.replicate(params))
 
     def run(self) -> None:
@@ -175,7 +179,9 @@ class Loop:
                 found = self.evaluator.shapes(params, pool, np.arange(len(pool.members)))
             else:
                 found = self.evaluator.episodes(params, pool, episodes)
-            score, temperature = Score.of(found.accuracies()), found.best_temperature()
+            score = Score.of(found.accuracies())
+            if step or not self._config.init_from:  # a start keeps its own
+                temperature = found.best_temperature()
             progress.say(f"step {step}: validation accuracy {score}")
         # A stage's checkpoints compete with each other, and stand in until a later stage has one.
         since = max((stage.end for stage in self._trainer.stages if stage.end < step), default=-1)

@@ -14,7 +14,8 @@ CALIBRATED = 2 * (np.random.default_rng(0).normal(size=(500, 20, 4)) + 2 * np.ey
 
 
 def answers(logits):
-    return metrics.Predictions(logits, np.tile(LABELS, (len(logits), 1)), None, None)
+    labels = np.tile(LABELS, (len(logits), 1))
+    return metrics.Predictions(logits, labels, None, np.arange(labels.size).reshape(labels.shape))
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=2, max_size=40))
@@ -33,6 +34,12 @@ def test_the_best_temperature_undoes_a_known_scale(temperature):
     found = answers(temperature * CALIBRATED).best_temperature()
     assert found == pytest.approx(temperature, rel=0.06)
     assert answers(temperature * CALIBRATED).calibration_error(found) < 0.015
+
+
+def test_a_few_easy_shapes_do_not_make_every_answer_certain():
+    found = answers(np.tile(np.eye(4)[LABELS], (50, 1, 1)))
+    temperature = found._replace(queries=found.queries % 6).best_temperature()
+    assert softmax(found.logits[0, 0] / temperature).max() == pytest.approx(7 / 8, abs=0.01)
 
 
 def test_calibration_error_agrees_with_scikit_learn():

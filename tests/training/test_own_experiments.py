@@ -1,5 +1,6 @@
 """A researcher's own split, code, starting model and episodes, through the real commands."""
 
+import dataclasses
 import json
 import shlex
 
@@ -12,8 +13,9 @@ from data_prep.errors import UserError
 from maml_pointnet import config
 from maml_pointnet.data.splits import split_of
 from maml_pointnet.evaluation import episode_files
+from maml_pointnet.evaluation.stored import evaluate
 from maml_pointnet.runs import model
-from maml_pointnet.training.start import resolved
+from maml_pointnet.training.start import resolved, start_of, started
 from tests.commands import arrays, metrics, results
 
 OUTSIDE = """
@@ -80,24 +82,33 @@ def test_outside_code_trains_on_a_listed_split_and_its_episodes_replay(
 
 
 def test_fine_tuning_keeps_the_start_if_no_step_beats_it(project, finished, tmp_path):
-    flags = f"--config.init_from={finished[0]}", "--config.steps=2", "--config.meta_lr=0.5"
+    source, run = tmp_path / "source.npz", tmp_path / "run"
+    dataclasses.replace(model.load(finished[0]), temperature=7.0).save(source)
+    flags = f"--workdir={run}", f"--config.init_from={source}", "--config.meta_lr=0.5"
+    refused = project.train(*flags, "--config.model.head=(8,)", status=1)
+    assert "has model.head=(32,). Set the same" in refused.stderr
 
-    project.train(f"--workdir={tmp_path}", *flags)
+    output = project.train(*flags, "--config.steps=2")
 
-    first, last = (line["validation_accuracy"] for line in metrics(tmp_path))
+    first, last = (line["validation_accuracy"] for line in metrics(run))
     assert first == results(finished[0])["validation_accuracy"] > last
-    np.testing.assert_equal(arrays(tmp_path, "best"), arrays(finished[0], "best"))
-    assert results(tmp_path)["step"] == 0
+    np.testing.assert_equal(arrays(run, "best"), arrays(finished[0], "best"))
+    assert (results(run)["step"], results(run)["temperature"]) == (0, 7.0)
+    assert "the model is unchanged" in output.stderr
+
+    source.unlink()
+    np.testing.assert_equal(model.load(run, "initial").params, model.load(finished[0]).params)
+    assert "Resuming at step 2" in project.train(*flags, "--config.steps=3").stderr
 
 
 def test_the_fine_tuning_config_takes_the_bundled_model_and_knows_what_that_saw():
     settings, bundled = resolved(config.shipped("finetune")), model.load()
     fresh = jax.eval_shape(lambda: model.initial_params(model.method_of(settings), 3))
-    params = model.started(settings, fresh)
+    params = started(settings, fresh)
     np.testing.assert_equal(params["backbone"], bundled.params["backbone"])
     assert params["classes"] is fresh["classes"] and "chair" in settings.classes.earlier
     with pytest.raises(UserError, match="has backbone=local"):
-        model.start_of(config.from_flat(config.flatten(settings) | {"backbone": "hybrid"}))
+        start_of(config.from_flat(config.flatten(settings) | {"backbone": "hybrid"}))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +116,8 @@ def test_the_fine_tuning_config_takes_the_bundled_model_and_knows_what_that_saw(
     [
         ({"train": ["bowl"], "test": ["bowl"]}, "'bowl' in both train and test"),
         ({"train": ["bowll"]}, "lacks. Did you mean bowl"),
-        ({"train": ["bowl"], "val": []}, "must hold lists"),
+        ({"train": ["bowl"], "val": []}, "has a part 'val'"),
+        ({"train": [], "test": ["bowl"]}, 'no classes in "train"'),
         ({"train": "bowl"}, "must hold lists"),
     ],
 )
@@ -117,11 +129,29 @@ def test_a_bad_split_is_refused(data, parts, message, tmp_path):
         split_of(resolved(settings), data)
 
 
+def test_a_run_resumes_without_its_splits_file(tmp_path):
+    (path := tmp_path / "parts.json").write_text('{"train": ["b", "a"], "test": ["c"]}')
+    settings = config.defaults()
+    settings.split = str(path)
+    stored = resolved(settings)
+    path.unlink()
+    assert resolved(settings, stored).to_json() == stored.to_json()
+    assert stored.classes.train == ("a", "b")
+
+
+def test_replayed_episodes_give_the_figure_that_they_were_saved_with(finished, tmp_path):
+    saved = evaluate(finished[0], seed=3, save_episodes=tmp_path / "a.json")
+    loaded = evaluate(finished[0], load_episodes=tmp_path / "a.json")
+    for figure in ("accuracy", "calibration_error", "episode_seed"):
+        assert loaded[figure] == saved[figure]
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([[0, 1], [8, 16]], "mixes"),
-        ([[0, 0], [8, 9]], "repeats"),
+        ([[0, 1], [8, 16]], "mixes '.+' into"),
+        ([[0, 0], [8, 9]], "repeats the shape '"),
+        ([[0, 1], [2, 3]], "repeats the class '"),
         ([[0, 1], [24, 25]], "not in it"),
     ],
 )
