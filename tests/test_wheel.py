@@ -10,9 +10,10 @@ from tests.commands import REPOSITORY, results
 
 
 def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
-    def python(*arguments):
+    def python(*arguments, is_tiny=True):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-        environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+        # As in the other tests' commands, whose compiled programs it then shares.
+        environment |= {"JAX_DISABLE_MOST_OPTIMIZATIONS": str(is_tiny), "JAX_NUM_CPU_DEVICES": "1"}
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True
@@ -56,5 +57,5 @@ def test_the_wheel_predicts_prepares_and_trains(parts, tmp_path):
     assert results(tmp_path / "runs" / "n3k1")["k_shot"] == 1
 
     flags = f"--support={parts / 'examples'}", "--report=a.html"
-    answers = python("-m", "maml_pointnet", "predict", *flags, parts / "scans")
+    answers = python("-m", "maml_pointnet", "predict", *flags, parts / "scans", is_tiny=False)
     assert len(answers.splitlines()) == 1 + 15

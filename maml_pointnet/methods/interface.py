@@ -88,8 +88,8 @@ class Method(abc.ABC):
         """The config's group of this method's own settings."""
         if (name := own_group(self.config)) not in self.config:
             raise UserError(
-                f"method {self.config.method} has settings of its own. Give them in your config "
-                f"file, as config.{name} = {{...}}."
+                f"method {self.config.method} needs a group config.{name} for its own settings. "
+                "Add that to your config file."
             )
         return self.config[name]
 

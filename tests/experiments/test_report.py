@@ -217,9 +217,10 @@ def test_a_methods_tasks_share_a_column_in_the_comparison(copy, tmp_path):
     assert len({method for method, _ in ours(report(tmp_path)[1], "test")}) == 3
 
 
-def test_step_0_stands_beside_the_papers_method(project, finished, tmp_path):
+def test_step_0_stands_beside_the_papers_method(finished, tmp_path):
     folder = shutil.copytree(finished[0], tmp_path / "run")
-    project.run("evaluate", f"--workdir={folder}", "--for_report")
+    paper.complete(folder, transfer=None)
+    edit(folder / "results.json", example=None)
 
     rows = [row for row in report(tmp_path)[1] if "step 0" in row["method"]]
 
