@@ -15,7 +15,7 @@ from data_prep import store
 from data_prep.errors import UserError
 from maml_pointnet import config
 from maml_pointnet.data.corpus import Corpus
-from maml_pointnet.evaluation.stored import evaluate
+from maml_pointnet.evaluation.stored import MetaTest
 from maml_pointnet.experiments import paper
 from maml_pointnet.experiments.page import write_report
 from maml_pointnet.experiments.plan import Plan
@@ -224,8 +224,9 @@ def test_step_0_stands_beside_the_papers_method(finished, tmp_path):
 
     rows = [row for row in report(tmp_path)[1] if "step 0" in row["method"]]
 
+    start = MetaTest(folder, "initial")
     for row, protocol in zip(rows, ("random", "disjoint"), strict=True):
-        direct = evaluate(folder, checkpoint="initial", protocol=protocol)["accuracy"]
+        direct = start.measure(protocol=protocol)["accuracy"]
         assert (row["value"], row["steps"]) == (f"{100 * direct:.1f}", "0")
         assert f"test classes, {protocol}" in row["table"]
     assert float(rows[0]["value"]) < 100 * results(folder)["accuracy"] - 1
